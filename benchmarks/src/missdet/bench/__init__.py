@@ -1,0 +1,1 @@
+"""The harness: tracks, the matrix of stages, and its results."""

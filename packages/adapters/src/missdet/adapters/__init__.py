@@ -1,0 +1,1 @@
+"""One training loop and the domain adaptation methods that run on it."""

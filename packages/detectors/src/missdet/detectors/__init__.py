@@ -1,0 +1,1 @@
+"""Batched object detectors behind one interface."""

@@ -1,0 +1,1 @@
+"""Average precision for detections, over all, kept and missing classes."""

@@ -1,0 +1,1 @@
+"""Detection annotations in, missing-class splits out."""
