@@ -1,0 +1,48 @@
+"""What is doubtful in a dataset that could be read."""
+
+from collections import Counter
+
+import polars as pl
+
+from missdet.splits.dataset import CORNERS, HAS_AREA, IMAGE_SCHEMA, Dataset
+from missdet.splits.images import image_size
+
+
+def bad_boxes(dataset: Dataset) -> pl.DataFrame:
+    """The rows of `boxes` that training would clip or drop, each with its `problem`."""
+    inverted = (pl.col("x2") < pl.col("x1")) | (pl.col("y2") < pl.col("y1"))
+    inside = dataset.with_sizes().boxes_inside().select(CORNERS).to_struct()
+    problem = (
+        pl.when(inverted)
+        .then(pl.lit("inverted"))
+        .when(~HAS_AREA)
+        .then(pl.lit("no area"))
+        .when(pl.struct(CORNERS) != inside)
+        .then(pl.lit("past the edge"))
+    )
+    return dataset.boxes.with_columns(problem=problem).drop_nulls("problem")
+
+
+def wrong_sizes(dataset: Dataset) -> pl.DataFrame:
+    """The rows of `images` whose file, once upright, does not have the stated size.
+
+    Added are `file_width`, `file_height` and `reduced`: whether the file is a smaller copy that
+    keeps the aspect ratio, to within a pixel of rounding on each side.
+    """
+    rows = []
+    for stem, path, width, height in dataset.images.drop_nulls().iter_rows():
+        across, down = image_size(path)
+        if abs(across - width) >= 1 or abs(down - height) >= 1:
+            same_shape = abs(across / width - down / height) <= 1 / width + 1 / height
+            reduced = same_shape and across <= width and down <= height
+            rows.append((stem, path, width, height, across, down, reduced))
+    added = {"file_width": pl.Int64(), "file_height": pl.Int64(), "reduced": pl.Boolean()}
+    return pl.DataFrame(rows, {**IMAGE_SCHEMA, **added}, orient="row")
+
+
+def case_renames(dataset: Dataset) -> dict[str, str]:
+    """The `rename` that merges classes differing only in case into their commonest spelling."""
+    uses = Counter(dataset.boxes["label"].to_list())
+    commonest = {name.casefold(): name for name in sorted(dataset.classes, key=uses.__getitem__)}
+    merged = {name: commonest[name.casefold()] for name in dataset.classes}
+    return {old: new for old, new in merged.items() if old != new}

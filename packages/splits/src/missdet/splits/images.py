@@ -1,0 +1,83 @@
+"""Pixels and sizes of image files, both as a viewer shows them: after EXIF rotation."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from missdet.splits.errors import InputError
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+
+
+def load_image(path: str | Path) -> Image.Image:
+    """The image as upright 8-bit RGB, with any transparency laid over white."""
+    with _opened(path) as image:
+        turn = _turn(image)
+        rgb = _to_rgb(image)
+    rgb.info.clear()  # or saving it would carry an orientation that is already applied
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+def image_size(path: str | Path) -> tuple[int, int]:
+    """The (width, height) that `load_image` would give, from the header alone."""
+    with _opened(path) as image:
+        return (image.height, image.width) if _turn(image) in _SIDEWAYS else image.size
+
+
+def list_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[str, str]:
+    """Stem to path for a folder's files with these suffixes, in any letter case.
+
+    Hidden files, such as the `._` copies that macOS leaves, are passed over. Where files share a
+    stem, the earlier suffix wins. An absent folder is empty.
+    """
+    try:
+        entries = list(os.scandir(folder)) if folder.is_dir() else []
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Check its permissions.") from None
+    return {
+        entry.name[: -len(suffix)]: entry.path
+        for suffix in reversed(suffixes)
+        for entry in entries
+        if entry.name.lower().endswith(suffix) and not entry.name.startswith(".")
+    }
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} cannot be read as an image ({error}). Replace it or leave it out."
+        ) from None
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    if image.format == "TIFF":  # Pillow turns these itself
+        return None
+    # PNG's own getexif decodes every pixel; the base method reads what the header gave.
+    return _TURNS.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip instead of scaling
+        image = image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,54 @@
+"""Missing-class ratios: how they are written, and which classes each one removes."""
+
+import re
+from collections.abc import Iterable
+
+from missdet.splits.errors import InputError
+
+_RATIO = re.compile(r"miss([0-9]{1,2})(?:\.\.(?:miss)?([0-9]{1,2}))?", re.IGNORECASE)
+_STEP = 10
+
+
+def parse_matrix(text: str) -> list[int]:
+    """The percentages that `text` names, in rising order and each once.
+
+    >>> parse_matrix("miss0,miss30..50")
+    [0, 30, 40, 50]
+    """
+    percents: set[int] = set()
+    for part in map(str.strip, text.split(",")):
+        match = _RATIO.fullmatch(part)
+        if not match:
+            raise InputError(
+                f"{part!r} is not a missing-class ratio. Write miss20, miss0,miss30 or "
+                "miss10..50, with percentages from 0 to 99."
+            )
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first or (last - first) % _STEP:
+            raise InputError(
+                f"The range {part!r} does not rise in steps of {_STEP}. Write one such as "
+                "miss10..50, or list the ratios: miss10,miss25."
+            )
+        percents.update(range(first, last + 1, _STEP))
+    return sorted(percents)
+
+
+def missing_classes(classes: Iterable[str], percent: int) -> tuple[str, ...]:
+    """The last `percent` % of the classes in alphabetical order, whatever their letter case.
+
+    The count is rounded half up. Above 0 % it is at least one class, and never all of them.
+
+    >>> missing_classes(["dog", "bus", "cat", "ant", "eel"], 30)
+    ('dog', 'eel')
+    """
+    if not 0 <= percent <= 99:
+        raise InputError(f"miss{percent} is out of range. Choose a percentage from 0 to 99.")
+    if percent == 0:
+        return ()
+    names = sorted(set(classes), key=lambda name: (name.casefold(), name))
+    if len(names) < 2:
+        raise InputError(
+            f"miss{percent} needs two classes or more, and there are {len(names)}. Use miss0."
+        )
+    count = (len(names) * percent + 50) // 100
+    return tuple(names[-min(max(count, 1), len(names) - 1) :])

@@ -1,0 +1,43 @@
+"""Bytes, lines and numbers from a user's files, with failures that name the place."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from missdet.splits.errors import InputError
+
+
+def read_bytes(path: str | Path) -> bytes:
+    """The file's content."""
+    try:
+        # Building a Path and a buffer costs as much as reading a small annotation file.
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def read_lines(path: str | Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number from 1."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return [(number, line) for number, line in lines if line]
+
+
+def parse_numbers(words: Iterable[str], path: str | Path, line: int | None) -> list[float]:
+    """The words as finite numbers; `path` and `line` say where they stand."""
+    numbers = []
+    for word in words:
+        try:
+            number = float(word)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(
+                f"{path}, line {line}: {word!r} is not a finite number. Write one such as 12.5."
+            )
+        numbers.append(number)
+    return numbers

@@ -1,0 +1,143 @@
+"""Read Pascal VOC: the devkit's layout, or a flat folder of images and XML."""
+
+import logging
+from pathlib import Path, PureWindowsPath
+
+import polars as pl
+from lxml import etree
+
+from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset
+from missdet.splits.errors import InputError, some
+from missdet.splits.images import list_files
+from missdet.splits.text import parse_numbers, read_bytes, read_lines
+
+log = logging.getLogger(__name__)
+
+Children = dict[object, etree._Element]
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = dict.fromkeys(("", "0", "0.0", "false", "no", "unspecified"), False) | dict.fromkeys(
+    ("1", "1.0", "true", "yes"), True
+)
+
+
+def annotation_files(root: Path) -> dict[str, str]:
+    """Image id to XML file; empty if `root` is not a VOC folder."""
+    for folder in (root / "Annotations", root / "annotations", root):
+        if files := list_files(folder, (".xml",)):
+            return files
+    return {}
+
+
+def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
+    """Those of `files` that the list `ImageSets/Main/<split>.txt` names, or all of them."""
+    lists = list_files(root / "ImageSets" / "Main", (".txt",))
+    if split is not None:
+        if split not in lists:
+            names = sorted(lists, key=lambda name: ("_" in name, name))  # class lists last
+            raise InputError(
+                f"{root} has no list ImageSets/Main/{split}.txt. Its lists: {some(names)}."
+            )
+        files = _listed(lists[split], files)
+    elif len(lists) > 1:
+        log.warning("%s: reading every XML file. Add @LIST to the path to read one split.", root)
+
+    pictures: dict[str, str] = {}
+    for folder in (root, root / "images", root / "JPEGImages"):
+        pictures |= list_files(folder)
+    parser = etree.XMLParser(
+        resolve_entities=False, remove_blank_text=True, remove_comments=True, collect_ids=False
+    )
+    images, boxes = [], []
+    for stem, file in files.items():
+        annotation = _parse(file, parser)
+        fields = _children(annotation)
+        picture = pictures.get(stem) or _named_picture(_text(fields, "filename"), pictures, files)
+        images.append((stem, picture, *_size(fields, file)))
+        boxes += [(stem, *_box(node, file)) for node in annotation.iterchildren("object")]
+    table = pl.DataFrame(boxes, BOX_SCHEMA, orient="row")
+    classes = table["label"].unique().sort()
+    return Dataset.build(pl.DataFrame(images, IMAGE_SCHEMA, orient="row"), table, classes)
+
+
+def _listed(path: str, files: dict[str, str]) -> dict[str, str]:
+    listed = {}
+    for number, line in read_lines(path):
+        stem, *mark = line.rsplit(maxsplit=1)
+        if line in files or mark not in (["1"], ["+1"], ["0"], ["-1"]):
+            stem = line  # an id may hold spaces, and may even end in " 1"
+        elif mark == ["-1"]:  # in a class's own list: not of that class
+            continue
+        if stem not in files:
+            raise InputError(
+                f"{path}, line {number}: there is no annotation {stem}.xml. "
+                "Add the file or remove the line."
+            )
+        listed[stem] = files[stem]
+    return listed
+
+
+def _parse(file: str, parser: etree.XMLParser) -> etree._Element:
+    try:
+        annotation = etree.fromstring(read_bytes(file), parser)
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{file} is not valid XML: {error.msg}. Repair or remove it.") from None
+    if annotation.tag != "annotation":
+        raise InputError(
+            f"{file} starts with <{annotation.tag}>, not VOC's <annotation>. "
+            "Export it as Pascal VOC, or move it out of the folder."
+        )
+    return annotation
+
+
+def _children(node: etree._Element) -> Children:
+    """Direct children only: a person's <part> has a name and a box of its own."""
+    return {child.tag: child for child in node}
+
+
+def _text(fields: Children, tag: str) -> str:
+    return (fields[tag].text or "").strip() if tag in fields else ""
+
+
+def _named_picture(filename: str, pictures: dict[str, str], files: dict[str, str]) -> str | None:
+    """The image that <filename> names, unless it belongs to another annotation."""
+    if filename and pictures:
+        name = PureWindowsPath(filename)
+        for stem in (name.name, name.stem):
+            if stem in pictures and stem not in files:
+                return pictures[stem]
+    return None
+
+
+def _size(fields: Children, file: str) -> tuple[float, float] | tuple[None, None]:
+    if "size" in fields:
+        sides = _children(fields["size"])
+        words = (_text(sides, "width") or "0", _text(sides, "height") or "0")
+        width, height = parse_numbers(words, file, fields["size"].sourceline)
+        if width > 0 and height > 0:
+            return width, height
+    return None, None
+
+
+def _box(node: etree._Element, file: str) -> tuple[str, float, float, float, float, bool, bool]:
+    fields = _children(node)
+    label = _text(fields, "name")
+    edges = {edge.tag: edge.text or "" for edge in fields.get("bndbox", ())}
+    if not label or len(fields["name"]):
+        raise InputError(
+            f"{file}, line {node.sourceline}: give this object a <name> in plain text."
+        )
+    try:
+        words = [edges[edge] for edge in _EDGES]
+    except KeyError as error:
+        raise InputError(
+            f"{file}, line {node.sourceline}: this {label} has no <{error.args[0]}> in a <bndbox>. "
+            "Complete or remove the object."
+        ) from None
+    xmin, ymin, xmax, ymax = parse_numbers(words, file, fields["bndbox"].sourceline)
+    difficult = _text(fields, "difficult").lower()
+    if difficult not in _FLAGS:
+        raise InputError(
+            f"{file}, line {node.sourceline}: <difficult> is {difficult!r}. Write 0 or 1."
+        )
+    return label, xmin - 1, ymin - 1, xmax, ymax, _FLAGS[difficult], False
