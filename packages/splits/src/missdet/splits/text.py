@@ -27,7 +27,7 @@ def read_lines(path: str | Path) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line]
 
 
-def parse_numbers(words: Iterable[str], path: str | Path, line: int | None) -> list[float]:
+def parse_numbers(words: Iterable[str], path: str | Path, line: object) -> list[float]:
     """The words as finite numbers; `path` and `line` say where they stand."""
     numbers = []
     for word in words:

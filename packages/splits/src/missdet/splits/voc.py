@@ -38,9 +38,9 @@ def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
             raise InputError(
                 f"{root} has no list ImageSets/Main/{split}.txt. Its lists: {some(names)}."
             )
-        files = _listed(lists[split], files)
     elif len(lists) > 1:
         log.warning("%s: reading every XML file. Add @LIST to the path to read one split.", root)
+    chosen = files if split is None else _listed(lists[split], files)
 
     pictures: dict[str, str] = {}
     for folder in (root, root / "images", root / "JPEGImages"):
@@ -49,7 +49,7 @@ def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
         resolve_entities=False, remove_blank_text=True, remove_comments=True, collect_ids=False
     )
     images, boxes = [], []
-    for stem, file in files.items():
+    for stem, file in chosen.items():
         annotation = _parse(file, parser)
         fields = _children(annotation)
         picture = pictures.get(stem) or _named_picture(_text(fields, "filename"), pictures, files)

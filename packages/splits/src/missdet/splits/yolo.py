@@ -59,6 +59,11 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid YAML: {reason}. Repair it.") from None
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a YOLO dataset file. Give it `train` and `names` keys.")
+    if "kpt_shape" in config:
+        raise InputError(
+            f"{path} describes keypoints, whose rows look like polygons. "
+            "Cut the labels to their first five columns and remove `kpt_shape`."
+        )
     return config
 
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from missdet.splits import Dataset, InputError, wrong_sizes
+from missdet.splits.images import image_size, load_image
+
+
+def oriented(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return exif
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "options", "rgb"),
+    [
+        ("L", 90, {"format": "JPEG"}, (90, 90, 90)),
+        ("CMYK", (0, 255, 255, 0), {"format": "JPEG"}, (255, 0, 0)),
+        ("P", (10, 20, 30), {"format": "PNG"}, (10, 20, 30)),
+        ("I;16", 100 * 257, {"format": "PNG"}, (100, 100, 100)),
+        ("RGBA", (0, 0, 0, 0), {"format": "PNG"}, (255, 255, 255)),
+        ("LA", (0, 51), {"format": "PNG"}, (204, 204, 204)),
+        ("P", (10, 20, 30), {"format": "PNG", "transparency": 0}, (255, 255, 255)),
+    ],
+)
+def test_every_mode_becomes_rgb_whatever_the_suffix(tmp_path, mode, colour, options, rgb):
+    Image.new(mode, (8, 6), colour).save(tmp_path / "a.jpg", **options)
+    image = load_image(tmp_path / "a.jpg")
+    assert image.mode == "RGB"
+    assert image.getpixel((3, 3)) == pytest.approx(rgb, abs=1)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pixels_and_size_follow_exif(tmp_path, orientation, suffix):
+    path = tmp_path / f"a.{suffix}"
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(path, exif=oriented(orientation))
+    with Image.open(path) as stored:
+        assert np.array_equal(load_image(path), ImageOps.exif_transpose(stored))
+    assert image_size(path) == load_image(path).size == ((6, 8) if orientation > 4 else (8, 6))
+
+
+def test_unreadable_images(tmp_path):
+    path = tmp_path / "a.png"
+    with pytest.raises(InputError, match=r"a\.png"):
+        image_size(path)
+    Image.linear_gradient("L").save(path)
+    path.write_bytes(path.read_bytes()[:100])
+    assert image_size(path) == (256, 256)
+    with pytest.raises(InputError, match=r"a\.png.*truncated"):
+        load_image(path)
+
+
+def test_sizes_that_differ_from_the_stated_one_are_reported(tmp_path):
+    files = {
+        "right": ((60, 45), 1),
+        "half": ((30, 22), 1),
+        "cut": ((30, 12), 1),
+        "turned": ((60, 45), 6),
+    }
+    paths = [str(tmp_path / f"{stem}.jpg") for stem in files]
+    for path, (size, orientation) in zip(paths, files.values(), strict=True):
+        Image.new("RGB", size).save(path, exif=oriented(orientation))
+    dataset = Dataset.build({"id": list(files), "path": paths, "width": 60, "height": 45}, {}, [])
+    assert wrong_sizes(dataset).select("id", "file_width", "reduced").rows() == [
+        ("cut", 30, False),
+        ("half", 30, True),
+        ("turned", 45, False),
+    ]
+    assert dataset.with_sizes().images.equals(dataset.images)
