@@ -70,6 +70,12 @@ def test_declared_encoding(voc):
     assert read(voc(a=xml.encode("latin-1"))).classes == ("vélo",)
 
 
+def test_names_that_look_the_same_are_one_class(voc):
+    plain, pasted = "caf\u00e9 table", "cafe\u0301\u00a0table"
+    root = voc(a=CLEAN.replace("cat", plain), b=CLEAN.replace("cat", pasted))
+    assert read(root).classes == (plain,)
+
+
 def test_fractions_are_kept(voc):
     dataset = read(voc(a=CLEAN.replace(">3<", ">3.25<").replace(">40<", ">40.5<")))
     assert (dataset.boxes["x1"].item(), dataset.images["width"].item()) == (2.25, 40.5)
@@ -183,11 +189,12 @@ def test_mistakes_name_the_file_and_the_cause(voc, xml, cause):
     [
         ("@val", r"no list .*val\.txt.*'train'"),
         ("@train", r"train\.txt, line 2.*gone\.xml"),
+        ("@empty", r"empty\.txt selects no image"),
         ("/nowhere@train", "nowhere does not exist"),
         ("/JPEGImages", "not a dataset"),
     ],
 )
 def test_wrong_paths(voc, suffix, message):
-    root = voc(lists={"train": "a\ngone"}, a=CLEAN)
+    root = voc(lists={"train": "a\ngone", "empty": ""}, a=CLEAN)
     with pytest.raises(InputError, match=message):
         read(f"{root}{suffix}")

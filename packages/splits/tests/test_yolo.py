@@ -61,8 +61,8 @@ def test_layouts(tree, files, spec):
 
 
 def test_names_stay_text(tree):
-    root = tree({"data.yaml": "train: images/train\nnames: [0, 007, no, 1.50]"} | pair())
-    assert read(root).classes == ("0", "007", "no", "1.50")
+    root = tree({"data.yaml": "train: images/train\nnames: [0, 007, no, 1.50, a\u00a0b]"} | pair())
+    assert read(root).classes == ("0", "007", "no", "1.50", "a b")
 
 
 def test_images_without_labels_have_no_objects(tree):

@@ -7,7 +7,7 @@ import polars as pl
 from missdet.splits.dataset import CORNERS, Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import list_files
-from missdet.splits.text import parse_numbers, read_lines
+from missdet.splits.text import class_name, parse_numbers, read_lines
 
 SCHEMA = pl.Schema(
     {"image": pl.String(), "label": pl.String()} | dict.fromkeys(("score", *CORNERS), pl.Float64())
@@ -31,7 +31,7 @@ def read_detections(path: str | Path, truth: Dataset) -> pl.DataFrame:
     for stem, file in sorted(files.items()):
         if not (lines := read_lines(file)):
             continue
-        label = _class_of(stem, file, truth.classes)
+        label = _class_of(class_name(stem), file, truth.classes)
         if sources.setdefault(label, file) != file:
             raise InputError(f"{sources[label]} and {file} both hold {label!r}. Remove one.")
         rows = [_row(line, label, file, number) for number, line in lines]

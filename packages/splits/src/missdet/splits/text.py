@@ -1,6 +1,7 @@
-"""Bytes, lines and numbers from a user's files, with failures that name the place."""
+"""Bytes, lines, names and numbers from a user's files, with failures that name the place."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def read_lines(path: str | Path) -> list[tuple[int, str]]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     lines = enumerate(map(str.strip, text.splitlines()), 1)
     return [(number, line) for number, line in lines if line]
+
+
+def class_name(text: str) -> str:
+    """One spelling for names that look the same: plain single spaces and composed accents."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def parse_numbers(words: Iterable[str], path: str | Path, line: object) -> list[float]:

@@ -9,7 +9,7 @@ from lxml import etree
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import list_files
-from missdet.splits.text import parse_numbers, read_bytes, read_lines
+from missdet.splits.text import class_name, parse_numbers, read_bytes, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,8 @@ def _listed(path: str, files: dict[str, str]) -> dict[str, str]:
                 "Add the file or remove the line."
             )
         listed[stem] = files[stem]
+    if not listed:
+        raise InputError(f"{path} selects no image. List one image id on each line.")
     return listed
 
 
@@ -121,7 +123,7 @@ def _size(fields: Children, file: str) -> tuple[float, float] | tuple[None, None
 
 def _box(node: etree._Element, file: str) -> tuple[str, float, float, float, float, bool, bool]:
     fields = _children(node)
-    label = _text(fields, "name")
+    label = class_name(_text(fields, "name"))
     edges = {edge.tag: edge.text or "" for edge in fields.get("bndbox", ())}
     if not label or len(fields["name"]):
         raise InputError(

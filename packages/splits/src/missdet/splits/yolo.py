@@ -11,7 +11,7 @@ import yaml
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset, join
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import SUFFIXES, image_size, list_files
-from missdet.splits.text import parse_numbers, read_bytes, read_lines
+from missdet.splits.text import class_name, parse_numbers, read_bytes, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def read_yolo(description: Path, folder: Path, split: str | None) -> Dataset:
         config = _load(description)
         names, splits = _names(config, description), _yaml_splits(config, folder)
     else:
-        names = {number - 1: name for number, name in read_lines(description)}
+        names = {number - 1: class_name(name) for number, name in read_lines(description)}
         splits = _folder_splits(folder)
     if split is not None and split not in splits:
         raise InputError(f"{description} has no split {split!r}. Its splits: {some(splits)}.")
@@ -75,7 +75,7 @@ def _names(config: dict[str, Any], path: Path) -> dict[int, str]:
         index.isdecimal() and isinstance(name, str) and name for index, name in names.items()
     ):
         raise InputError(f"{path}: give `names` as a list of class names, or a map such as 0: cat.")
-    return dict(sorted((int(index), name) for index, name in names.items()))
+    return dict(sorted((int(index), class_name(name)) for index, name in names.items()))
 
 
 def _yaml_splits(config: dict[str, Any], folder: Path) -> dict[str, list[Path]]:
