@@ -1,0 +1,3 @@
+from missdet.bench.cli import main
+
+main()

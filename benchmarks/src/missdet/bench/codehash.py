@@ -1,0 +1,76 @@
+"""Hashes of code that change with what it does, and not with comments, layout or docstrings."""
+
+import ast
+from functools import cache
+from pathlib import Path
+
+import missdet
+from missdet.bench.config import digest
+from missdet.splits.errors import InputError
+
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def module_file(name: str) -> Path | None:
+    """The source of one of our modules, found without importing it."""
+    top, *parts = name.split(".")
+    return _find([Path(root) for root in missdet.__path__], parts) if top == "missdet" else None
+
+
+def _find(roots: list[Path], parts: list[str]) -> Path | None:
+    places = [root.joinpath(*parts) for root in roots]
+    files = [file for at in places for file in (at / "__init__.py", at.parent / f"{at.name}.py")]
+    return next((file for file in files if file.is_file()), None)
+
+
+@cache
+def syntax(file: Path) -> ast.Module:
+    """A file's syntax tree without docstrings, as it was when this process first read it."""
+    try:
+        tree = ast.parse(file.read_bytes(), file.name)
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Correct the file.") from None
+    for node in ast.walk(tree):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
+    return tree
+
+
+@cache
+def _imports(file: Path) -> set[Path]:
+    """Our modules, and those beside the file, that it imports anywhere."""
+    found = set()
+    for node in ast.walk(syntax(file)):
+        if isinstance(node, ast.Import):
+            names, level = [alias.name for alias in node.names], 0
+        elif isinstance(node, ast.ImportFrom):
+            prefix = [node.module] if node.module else []
+            names = prefix + [".".join([*prefix, alias.name]) for alias in node.names]
+            level = node.level
+        else:
+            continue
+        # In a package, only a relative import reaches a neighbour.
+        beside = [file.parents[max(level, 1) - 1]] if level or not _in_package(file) else []
+        found |= {module_file(name) or _find(beside, name.split(".")) for name in names}
+    return {module for module in found if module}
+
+
+def _in_package(file: Path) -> bool:
+    return file.with_name("__init__.py").exists()
+
+
+@cache
+def _own_digest(file: Path) -> str:
+    return digest(ast.unparse(syntax(file)))
+
+
+@cache
+def code_digest(*sources: str | Path) -> str:
+    """A hash of these files or modules of ours, and of all that they import in turn."""
+    waiting = [module_file(source) if isinstance(source, str) else source for source in sources]
+    reached = set()
+    while waiting:
+        if (file := waiting.pop()) and file not in reached:
+            reached.add(file)
+            waiting += _imports(file)
+    return digest(sorted(map(_own_digest, reached)))

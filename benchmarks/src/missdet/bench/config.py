@@ -1,0 +1,54 @@
+"""The one config system: dataclasses filled from TOML tables."""
+
+import hashlib
+import json
+import keyword
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, fields, is_dataclass
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from missdet.splits.errors import InputError
+
+Table = dict[str, Any]
+Filled = TypeVar("Filled")
+
+
+def merge(*tables: Mapping[str, Any]) -> Table:
+    """Later tables win, key by key at every depth."""
+    merged: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merge(merged[key], value) if both else value
+    return merged
+
+
+def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
+    """A dataclass from its defaults and a table. `lambda` fills the field `lambda_`."""
+    known = fields(kind)  # type: ignore[arg-type]
+    defaults = {
+        field.name: asdict(field.default)  # type: ignore[arg-type]
+        for field in known
+        if field.default is not MISSING and is_dataclass(field.default)
+    }
+    named = {key + "_" * keyword.iskeyword(key): value for key, value in table.items()}
+    values = merge(defaults, named)
+    try:
+        return TypeAdapter(kind).validate_python(values, extra="forbid")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(str(part).rstrip("_") for part in problem["loc"])
+        if problem["type"] != "unexpected_keyword_argument":
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise InputError(f"{where}: {place or 'these settings'}: {reason}.") from None
+        siblings = defaults.get(str(problem["loc"][0])) or [field.name for field in known]
+        names = ", ".join(name.rstrip("_") for name in siblings)
+        raise InputError(f"{where} has no setting '{place}'. There are: {names}.") from None
+
+
+def digest(*parts: object) -> str:
+    """A short hash of plain values and dataclasses."""
+    text = json.dumps(parts, sort_keys=True, default=vars)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,44 @@
+"""Digests and sizes of image files, remembered for as long as a file's size and time stay."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from missdet.adapters.store import replacing
+from missdet.splits.images import image_size
+
+_STAMP = {"path": pl.String, "bytes": pl.Int64, "modified": pl.Int64, "changed": pl.Int64}
+_FACTS = {"digest": pl.String, "real_width": pl.Float64, "real_height": pl.Float64}
+
+
+def file_digest(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+class FileIndex:
+    """A cache: deleting its file costs only the time to read every image again."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.grown = file, False
+        self.table = pl.read_parquet(file) if file.is_file() else pl.DataFrame([], _STAMP | _FACTS)
+
+    def facts(self, paths: Iterable[str]) -> pl.DataFrame:
+        """`path, digest, real_width, real_height` for each file."""
+        stats = [(path, os.stat(path)) for path in dict.fromkeys(paths)]  # noqa: PTH116
+        rows = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
+        stamps = pl.DataFrame(rows, _STAMP, orient="row")
+        if len(new := stamps.join(self.table, on=list(_STAMP), how="anti")):
+            read = [(*row, file_digest(row[0]), *image_size(row[0])) for row in new.iter_rows()]
+            kept = self.table.join(new, on="path", how="anti")
+            self.table = pl.concat([kept, pl.DataFrame(read, self.table.schema, orient="row")])
+            self.grown = True
+        return self.table.join(stamps, on="path", how="semi").select("path", *_FACTS)
+
+    def save(self) -> None:
+        if self.grown:
+            with replacing(self.file) as partial:
+                self.table.write_parquet(partial)

@@ -1,0 +1,107 @@
+"""From a request to the cells of the table and the stages that they need."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from missdet.adapters.declaration import Access
+from missdet.bench.catalogue import Chain, parse_chains
+from missdet.bench.codehash import code_digest
+from missdet.bench.fileindex import file_digest
+from missdet.bench.options import parse_seeds, parse_sweeps, variants
+from missdet.bench.samples import Grant
+from missdet.bench.stage import Stage
+from missdet.bench.track import Track
+from missdet.splits import missing_classes, parse_matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to run, in the command line's words."""
+
+    track: str = "demo"
+    matrix: str = "miss10..50"
+    methods: str | None = None  # by default, the track's rows
+    detector: str | None = None  # by default, the track's
+    seeds: str = "0"
+    changes: Sequence[str] = ()  # as for --set
+    on: str = "test"
+    data: Path | None = None
+    out: Path = Path("runs")
+
+
+class Key(NamedTuple):
+    """What tells one row of results.csv from another."""
+
+    track: str
+    detector: str
+    method: str
+    settings: str
+    missing: int
+    seed: int
+    on: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    key: Key
+    chain: Chain
+    missing_classes: tuple[str, ...]
+    stages: tuple[Stage, ...]  # in the order of training; the last one is scored
+
+
+class Matrix:
+    """A request's options, read and checked before any data is."""
+
+    def __init__(self, request: Request, track: Track) -> None:
+        self.request, self.track = request, track
+        self.ratios, self.seeds = parse_matrix(request.matrix), parse_seeds(request.seeds)
+        rows = ",".join(track.rows) if request.methods is None else request.methods
+        self.chains = parse_chains(rows, track.base)
+        self.sweeps = parse_sweeps(request.changes, self.chains)
+        self.detector = request.detector or track.detector.get("name", "")
+        track.detector_settings(self.detector, {})
+
+    def cells(
+        self, classes: tuple[str, ...], grant: Callable[[Access, tuple[str, ...]], Grant]
+    ) -> list[Cell]:
+        """Cells that need the same stage hold the same object."""
+        track, cells = self.track, []
+        known: dict[str, Stage] = {}
+        gone = {ratio: missing_classes(classes, ratio) for ratio in self.ratios}
+        for chain in self.chains:
+            for label, changes in variants(self.sweeps, chain).items():
+                detector = track.detector_settings(self.detector, changes)
+                pretrained = _weights_digest(detector.weights)
+                augment = track.augment_settings(changes)
+                for ratio, seed in product(self.ratios, self.seeds):
+                    stages: list[Stage] = []
+                    for method in chain.methods:
+                        stage = Stage(
+                            method=method,
+                            settings=track.settings(method.name, changes),
+                            detector=detector,
+                            pretrained=pretrained,
+                            augment=augment,
+                            classes=classes,
+                            seed=seed,
+                            grant=grant(method.declared.access, gone[ratio]),
+                            code=code_digest(method.file, "missdet.bench.training"),
+                            parent=stages[-1].name if stages else None,
+                        )
+                        stages.append(known.setdefault(stage.name, stage))
+                    on = self.request.on
+                    key = Key(track.name, self.detector, chain.name, label, ratio, seed, on)
+                    cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
+        return cells
+
+
+def _weights_digest(weights: str) -> str:
+    return file_digest(weights) if Path(weights).is_file() else ""
+
+
+def stages_of(cells: Sequence[Cell]) -> list[Stage]:
+    """Each stage once, after the one that it starts from."""
+    return list(dict.fromkeys(stage for cell in cells for stage in cell.stages))

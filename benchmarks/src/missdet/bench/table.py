@@ -1,0 +1,56 @@
+"""Results on the terminal: methods down, ratios across, and all / kept / missing in each cell."""
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_MEANS = ("AP50", "AP50_kept", "AP50_missing")
+
+
+def _cell(runs: pl.DataFrame) -> str:
+    scored = runs.filter(status="ok")
+    lines = []
+    if len(scored):
+        lines.append(_three(scored.select(pl.col(_MEANS).mean()).row(0)))
+    if len(runs) > 1 and len(scored):
+        spread = _three(scored.select(pl.col(_MEANS).std()).row(0))
+        lines.append(f"±{spread} n={len(scored)}" if len(scored) > 1 else "n=1")
+    for status, count in (
+        runs.filter(pl.col("status") != "ok")["status"].value_counts().sort("status").rows()
+    ):
+        lines.append(f"{count} {status}" if len(runs) > 1 else status)
+    return "\n".join(lines)
+
+
+def _three(values: tuple[float | None, ...]) -> str:
+    return " / ".join("   -" if value is None else f"{value:4.1f}" for value in values)
+
+
+def _table(results: pl.DataFrame, columns: list[list[int]]) -> Table:
+    table = Table("method", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for ratios in columns:  # ratios that remove the same classes are one experiment
+        name = " = ".join(f"miss{ratio}" for ratio in ratios)
+        table.add_column(f"{name}\nall / kept / missing", justify="right")
+    for row, runs in results.group_by("method", "settings", maintain_order=True):
+        cells = (_cell(runs.filter(missing=ratios[0])) for ratios in columns)
+        table.add_row("\n  ".join(filter(None, map(str, row))), *cells)
+    return table
+
+
+def print_results(results: pl.DataFrame, console: Console) -> None:
+    """One command's results. Ratios that do not fit the terminal go into a further table."""
+    title = "{track}, {detector}: AP50 in percent on {on}, protocol {protocol}"
+    console.print(title.format(**results.row(0, named=True)))
+    same = results.group_by("missing_classes", maintain_order=True)
+    columns = same.agg(pl.col("missing").unique().sort())["missing"].to_list()
+    unbounded = console.options.update_width(10_000)
+    while columns:
+        count = len(columns)
+        while count > 1:
+            width = console.measure(_table(results, columns[:count]), options=unbounded).maximum
+            if width <= console.width:
+                break
+            count -= 1
+        console.print("", _table(results, columns[:count]), sep="\n")
+        columns = columns[count:]

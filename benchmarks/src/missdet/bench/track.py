@@ -1,0 +1,130 @@
+"""A track: the data, classes, protocol, detector and settings of one comparison, from TOML."""
+
+import tomllib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from missdet.adapters.settings import Augment
+from missdet.bench.config import Table, fill, merge
+from missdet.bench.glyphs import Glyphs
+from missdet.detectors.settings import DETECTORS, FasterRcnnSettings
+from missdet.evalkit import PROTOCOLS
+from missdet.splits import InputError
+
+FOLDER = Path(__file__).with_name("tracks")
+PARTS = ("source", "target", "dev", "test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Where one of a track's sets comes from: files, or the renderer."""
+
+    files: tuple[str, ...] = ()  # data sets to join, relative to the data folder
+    render: Glyphs | None = None
+    plates: Literal["train", "dev", "test"] | None = None  # UC3M-LP's rule on its two lists
+    rename: dict[str, str] = field(default_factory=dict)
+    other_classes: Literal["refuse", "background", "drop-image"] = "refuse"
+
+    def __post_init__(self) -> None:
+        if bool(self.files) == bool(self.render):
+            raise ValueError("give either `files` or `render`")
+        if self.plates and len(self.files) != 2:
+            raise ValueError("`plates` needs two files: the lists train and val")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    name: str
+    note: str = ""  # printed under the table
+    obtain: str = ""  # how to get the data
+    classes: tuple[str, ...] = ()  # by default, the source's
+    protocol: str = "voc07"
+    source: Part
+    target: Part
+    dev: Part | None = None
+    test: Part
+    rows: tuple[str, ...] = ("source-only", "unbiased-teacher", "+dcip", "upper-bound")
+    base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
+    detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
+    augment: Table = field(default_factory=dict)
+    schedule: Table = field(default_factory=dict)  # for every method
+    methods: dict[str, Table] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise ValueError(f"the protocol must be one of {', '.join(PROTOCOLS)}")
+        if not self.classes and any(part.render for part in self.parts.values()):
+            raise ValueError("rendered sets need `classes`")
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {name: part for name in PARTS if (part := getattr(self, name))}
+
+    def settings(self, method: str, changes: Table) -> Table:
+        """A method's table: the track's schedule, then its own table, then `--set`."""
+        own = self.methods.get(method, {})
+        shared = {"schedule": changes.get("schedule", {})}
+        return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
+
+    def detector_settings(self, name: str, changes: Table) -> FasterRcnnSettings:
+        """A named detector. The track's adjustments are for its own detector only."""
+        if name not in DETECTORS:
+            known = ", ".join(DETECTORS)
+            raise InputError(f"--detector: there is no detector '{name}'. There are: {known}.")
+        own = self.detector if name == self.detector.get("name") else {}
+        table = merge(asdict(DETECTORS[name]), own, changes.get("detector", {}))
+        table.pop("name", None)
+        return fill(FasterRcnnSettings, table, "The detector")
+
+    def augment_settings(self, changes: Table) -> Augment:
+        return fill(Augment, merge(self.augment, changes.get("augment", {})), "[augment]")
+
+
+def track_file(name: str, beside: Path = Path()) -> Path:
+    """The file of a built-in track, or of a user's own."""
+    file = beside / name if name.lower().endswith(".toml") else FOLDER / f"{name}.toml"
+    if not file.is_file():
+        known = ", ".join(sorted(path.stem for path in FOLDER.glob("*.toml")))
+        raise InputError(f"There is no track '{name}'. Give a TOML file or one of: {known}.")
+    return file
+
+
+def load_track(name: str) -> Track:
+    file = track_file(name)
+    table = _liken({"name": file.stem, **_table(file, ())}, file)
+    if isinstance(table.get("methods"), dict):
+        table["methods"] = _liken(table["methods"], file)
+    return fill(Track, table, str(file))
+
+
+def _liken(tables: Table, file: Path) -> Table:
+    """A table with `like = "other"` starts as a copy of that one beside it."""
+
+    def whole(name: str, path: tuple[str, ...]) -> Any:
+        if not isinstance(table := tables[name], dict) or "like" not in table:
+            return table
+        if (like := str(table["like"])) in path or not isinstance(tables.get(like), dict):
+            raise InputError(f"{file}: [{name}] cannot be like '{like}'. Name a table beside it.")
+        return merge(whole(like, (*path, like)), {k: v for k, v in table.items() if k != "like"})
+
+    return {name: whole(name, (name,)) for name in tables}
+
+
+def _table(file: Path, path: tuple[Path, ...]) -> Table:
+    """A file's table, on top of the track that it `extends`."""
+    if file.resolve() in path:
+        raise InputError(f"{file} extends itself. Name another track.")
+    try:
+        table: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{file} is not UTF-8 TOML: {error}.") from None
+    if "extends" not in table:
+        return table
+    parent = _table(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))
+    parent.pop("name", None)
+    if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
+        # With data of its own, a track takes only the settings.
+        for key in (*PARTS, "classes", "note", "obtain"):
+            parent.pop(key, None)
+    return merge(parent, table)

@@ -1,0 +1,30 @@
+"""How a method states what it is. This module does not import torch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args
+
+Access = Literal["source", "unlabelled", "labelled", "oracle"]
+ACCESS: tuple[Access, ...] = get_args(Access)
+"""From the least that a method can see to the most."""
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    access: Access
+    plugin: bool = False  # follows any base, as in `base+plugin`
+    after: str | None = "source-only"  # the base that a base starts from
+    two_stage: bool = False  # needs proposals and the features of any boxes
+    paper: str = ""
+
+
+def method(**declaration: Any) -> Callable[[Function], Function]:
+    """Mark `function(run, settings)` as a method, named like it with dashes for underscores.
+
+    The arguments are Declaration's fields. The harness reads them from the source file without
+    running it, so they must be literals.
+    """
+    Declaration(**declaration)
+    return lambda function: function

@@ -1,0 +1,10 @@
+"""The whole detector trained on labelled T1."""
+
+from missdet.adapters.declaration import method
+from missdet.adapters.run import Run
+from missdet.adapters.supervised import Supervised, supervise
+
+
+@method(access="labelled", plugin=True)
+def finetune(run: Run, settings: Supervised) -> None:
+    supervise(run, "finetune", settings, run.data.target)

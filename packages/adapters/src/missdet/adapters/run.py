@@ -1,0 +1,132 @@
+"""What a method works with: its detector, its data, and steps whose results are stored."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from missdet.adapters import augment, batching, inference
+from missdet.adapters.devices import Hardware, derive
+from missdet.adapters.imagesets import Data, ImageSet
+from missdet.adapters.loop import Loop, Loss, Progress, Training
+from missdet.adapters.settings import Augment, Schedule, Settings
+from missdet.adapters.store import replacing
+from missdet.detectors.batches import Images
+from missdet.detectors.interface import Detector
+from missdet.detectors.settings import Sizing
+
+
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    with replacing(path) as partial:
+        plain = torch.contiguous_format
+        copies = {
+            k: x.detach().to("cpu", memory_format=plain, copy=True) for k, x in tensors.items()
+        }
+        save_file(copies, partial)
+
+
+@dataclass(kw_only=True)
+class Run:
+    """One method's run. Its result is the state in which it leaves `detector`.
+
+    A step's result is stored under a hash of its name and settings, of the steps before it, and
+    of `key`, which stands for the code, the data, the seed and the starting weights. Calling the
+    method again replays the steps that have finished.
+    """
+
+    detector: Detector
+    data: Data
+    settings: Settings
+    sizing: Sizing
+    augment: Augment
+    hardware: Hardware
+    seed: int
+    folder: Path  # where steps are stored
+    key: str
+    report: Callable[[Progress], None] = lambda progress: None
+    iteration: Tensor = field(init=False)  # the loop's current step, on the device, for ramps
+    stored: list[Path] = field(init=False, default_factory=list)  # the files of the steps so far
+
+    def __post_init__(self) -> None:
+        self.detector.to(self.hardware.device)
+        self.iteration = torch.zeros((), device=self.hardware.device)
+        self.hardware.seed(derive(self.seed, "start"))
+
+    def stream(self, images: ImageSet, batch: int = 0, fill: bool = True) -> batching.Stream:
+        """Training batches in the weak view; of the schedule's size unless `batch` is given."""
+        batch = batch or self.settings.schedule.batch
+        return batching.stream(images, batch, self.sizing, self.augment.flip, fill)
+
+    def sweep(self, images: ImageSet) -> Iterator[inference.Visit]:
+        """Every image once, at test size."""
+        return inference.sweep(images, self.sizing, self.hardware)
+
+    def strong(self, images: Images) -> Images:
+        """The track's strong view."""
+        return augment.strong(images, self.augment)
+
+    def step(
+        self, name: str, settings: object, compute: Callable[[], Mapping[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        """The tensors that `compute` gives, on the CPU and mapped from their file.
+
+        `settings` must hold every setting that it reads. It runs without gradients and must
+        change nothing, because it is skipped when its result is stored.
+        """
+
+        def computed() -> Mapping[str, Tensor]:
+            self.detector.eval()
+            self.hardware.seed(derive(self.seed, name))
+            self.report(Progress(name, 0, 0, {}))
+            with torch.no_grad(), self.hardware.autocast():
+                return compute()
+
+        return self._stored(name, (settings, compute.__qualname__), computed)
+
+    def train(
+        self,
+        name: str,
+        schedule: Schedule,
+        loss: Loss,
+        *streams: batching.Stream,
+        model: nn.Module | None = None,
+        settings: object = None,
+        static: bool = False,
+        **options: Any,
+    ) -> None:
+        """Train the detector, or `model`, on `loss` of a batch from each stream.
+
+        The step depends on all of the method's settings, unless `settings` names fewer.
+        `static` and `options` are fields of Training.
+        """
+        model = self.detector if model is None else model
+        static = static and self.detector.static
+        training = Training(name, schedule, loss, streams, model, static=static, **options)
+        changed = nn.ModuleDict({"model": model, "extras": training.extras})
+
+        def trained() -> Mapping[str, Tensor]:
+            self.detector.eval()
+            Loop(training, self.hardware, self.seed, self.iteration).run(self.report)
+            return changed.state_dict()
+
+        inputs = (self.settings if settings is None else settings, schedule, loss.__qualname__)
+        changed.to(self.hardware.device).load_state_dict(self._stored(name, inputs, trained))
+        if training.teacher is not None:
+            training.teacher.load_state_dict(model.state_dict())
+
+    def _stored(
+        self, name: str, inputs: object, compute: Callable[[], Mapping[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        self.key = hashlib.sha256(repr((self.key, name, inputs)).encode()).hexdigest()[:20]
+        path = self.folder / f"{self.key}.safetensors"
+        if not path.exists():
+            save_tensors(compute(), path)
+        self.stored.append(path)
+        # What the method draws next must not depend on whether this step ran or was replayed.
+        self.hardware.seed(derive(self.seed, name, "after"))
+        return load_file(path)

@@ -1,0 +1,28 @@
+"""Plain training of the whole detector on labelled sets, which the baselines share."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from missdet.adapters.batching import Batch
+from missdet.adapters.imagesets import ImageSet
+from missdet.adapters.run import Run
+from missdet.adapters.settings import Settings
+from missdet.detectors.batches import concat
+
+
+@dataclass(frozen=True, kw_only=True)
+class Supervised(Settings):
+    strong: bool = False  # train on the strong view
+
+
+def supervise(run: Run, name: str, settings: Supervised, *sets: ImageSet) -> None:
+    """Every step takes a batch from each set, and adds their mean losses."""
+
+    def loss(*batches: Batch) -> dict[str, Tensor]:
+        images = concat(*(batch.images for batch in batches))
+        features = run.detector.features(run.strong(images) if settings.strong else images)
+        losses = run.detector.losses(features, concat(*(batch.truth for batch in batches)))
+        return {part: len(batches) * value for part, value in losses._asdict().items()}
+
+    run.train(name, settings.schedule, loss, *map(run.stream, sets), static=True)

@@ -1,0 +1,119 @@
+"""What describes a detector, and the named ones. This module does not import torch."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    """Images are scaled to a short side in pixels, unless the long side would pass `long`."""
+
+    short: tuple[int, ...] = (800,)  # training draws one for each batch
+    test_short: int = 800
+    long: int = 1333
+    pad: int = 32  # a batch's height and width are multiples of this
+
+    def __post_init__(self) -> None:
+        if not self.short or min(*self.short, self.test_short, self.long, self.pad) < 1:
+            raise ValueError("sizes must be at least 1 pixel")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FasterRcnnSettings:
+    """The defaults are those of `resnet50-fpn`."""
+
+    backbone: str = "resnet50.tv_in1k"  # a timm name, or "plain"
+    weights: str = "hub"  # "hub", "none", or a safetensors file
+    stride: int = 32  # of the backbone's last stage in use
+    frozen_stride: int = 4  # stages up to this stride do not train
+    neck: Literal["none", "merged", "fpn"] = "fpn"
+    channels: int = 256  # of the neck
+
+    anchor_sizes: tuple[float, ...] = (32, 64, 128, 256, 512)  # with an FPN, one for each level
+    anchor_ratios: tuple[float, ...] = (0.5, 1, 2)  # height over width
+    anchor_samples: int = 256
+    train_proposals: tuple[int, int] = (2000, 1000)  # before NMS (for each level), and after
+    test_proposals: tuple[int, int] = (1000, 1000)
+
+    head: Literal["mlp", "resnet", "vgg"] = "mlp"  # the last two are the backbone's own top
+    hidden: int = 1024  # of the "mlp" head
+    pool: int = 7
+    roi_samples: int = 512
+    agnostic: bool = False  # one box regression for all classes
+
+    sizing: Sizing = Sizing(short=tuple(range(800, 1025, 32)))
+    precision: Literal["auto", "float32"] = "auto"  # auto: bf16 where the hardware has it
+
+    def __post_init__(self) -> None:
+        counts = (self.channels, self.hidden, self.pool, *self.train_proposals)
+        if min(*counts, *self.test_proposals) < 1 or min(self.anchor_samples, self.roi_samples) < 4:
+            raise ValueError("counts must be at least 1, and sample sizes at least 4")
+        if min(self.anchor_sizes, default=0) <= 0 or min(self.anchor_ratios, default=0) <= 0:
+            raise ValueError("anchors need at least one size and one ratio, all above 0")
+
+
+_C4 = FasterRcnnSettings(
+    backbone="resnet101.tv_in1k",
+    stride=16,
+    neck="none",
+    anchor_sizes=(64, 128, 256, 512),
+    anchor_samples=128,
+    train_proposals=(12000, 2000),
+    test_proposals=(6000, 1000),
+    head="resnet",
+    pool=14,
+    roi_samples=256,
+    sizing=Sizing(short=tuple(range(480, 705, 32)), test_short=608, long=1166),
+)
+
+DETECTORS = {
+    "resnet50-fpn": FasterRcnnSettings(),
+    "resnet101-c4": _C4,
+    "vgg16": replace(
+        _C4,
+        backbone="vgg16.tv_in1k",
+        frozen_stride=2,
+        anchor_sizes=(128, 256, 512),
+        anchor_samples=256,
+        test_proposals=(6000, 300),
+        head="vgg",
+        pool=7,
+        roi_samples=128,
+        agnostic=True,
+        sizing=Sizing(short=(600,), test_short=600, long=1000),
+    ),
+    "resnet18-s8": FasterRcnnSettings(
+        backbone="resnet18.tv_in1k",
+        stride=16,
+        frozen_stride=0,
+        neck="merged",
+        channels=96,
+        anchor_sizes=(12, 18, 27),
+        anchor_ratios=(1.5, 2.5),
+        anchor_samples=48,
+        train_proposals=(200, 64),
+        test_proposals=(200, 48),
+        hidden=256,
+        pool=4,
+        roi_samples=48,
+        agnostic=True,
+        sizing=Sizing(short=(64,), test_short=64, long=160, pad=16),
+    ),
+    "plain": FasterRcnnSettings(
+        backbone="plain",
+        weights="none",
+        stride=8,
+        frozen_stride=0,
+        neck="none",
+        anchor_sizes=(12, 17),
+        anchor_ratios=(1.5,),
+        anchor_samples=16,
+        train_proposals=(48, 24),
+        test_proposals=(48, 16),
+        hidden=128,
+        pool=3,
+        roi_samples=16,
+        agnostic=True,
+        sizing=Sizing(short=(32,), test_short=32, long=64, pad=8),
+    ),
+}
