@@ -1,12 +1,15 @@
 """What differs between a CPU and a GPU: precision, seeding, and feeding the device."""
 
+import ctypes
 import os
+import platform
 import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +25,16 @@ def derive(seed: int, *parts: str | int) -> int:
     return int(np.random.SeedSequence([seed, len(numbers), *numbers]).generate_state(1)[0])
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so each step would fault them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)
+
+
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
@@ -30,6 +43,7 @@ class Hardware:
     @classmethod
     def choose(cls, device: str | None = None, precision: str = "auto") -> "Hardware":
         """A GPU where there is one, in bf16 where instructions exist: emulated, it is slower."""
+        _keep_freed_memory()
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         if chosen.type == "cuda":
             native = torch.cuda.get_device_capability(chosen)[0] >= 8
