@@ -13,3 +13,74 @@ def pytest_runtest_setup(item):
 def data_root():
     """The folder of real data sets, for tests marked `realdata`."""
     return Path(os.environ["MISSDET_DATA"])
+
+
+TINY_TRACK = """
+extends = "demo"
+classes = ["0", "1", "2", "3"]
+
+[source]
+files = ["source"]
+[target]
+files = ["target"]
+[test]
+files = ["test"]
+"""
+
+
+class Tiny:
+    """A track of a few VOC files in a folder of its own, with every schedule cut to two steps."""
+
+    def __init__(self, root):
+        from missdet.bench import glyphs
+
+        self.root, self.track, self.out = root, root / "tiny.toml", root / "out"
+        self.track.write_text(TINY_TRACK)
+        self.objects = {}
+        for seed, (part, count) in enumerate({"source": 12, "target": 16, "test": 6}.items()):
+            recipe = glyphs.Glyphs(
+                images=count,
+                seed=seed,
+                size=(64, 32),
+                count=(1, 2),
+                height=(16, 24),
+                aspect=(0.6, 0.8),
+            )
+            (root / part).mkdir()
+            for image in range(count):
+                file = root / part / f"{part}{image:02}.png"
+                glyphs.paint(recipe, tuple("0123"), image).save(file)
+                self.annotate(file, glyphs.layout(recipe, tuple("0123"), image))
+
+    def annotate(self, image, objects):
+        """Write an image's XML from (class, x1, y1, x2, y2) rows."""
+        self.objects[image] = objects
+        xml = "".join(
+            f"<object><name>{name}</name><bndbox><xmin>{x1 + 1}</xmin><ymin>{y1 + 1}</ymin>"
+            f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
+            for name, x1, y1, x2, y2 in objects
+        )
+        size = "<size><width>64</width><height>32</height></size>"
+        image.with_suffix(".xml").write_text(f"<annotation>{size}{xml}</annotation>")
+
+    def request(self, methods="source-only", changes=(), **options):
+        from missdet.bench.plan import Request
+
+        short = ["schedule.steps=2", "schedule.batch=4", "schedule.warmup=0", *changes]
+        options = {"matrix": "miss25", "data": self.root, "out": self.out} | options
+        return Request(track=str(self.track), methods=methods, changes=short, **options)
+
+    def run(self, *args, **options):
+        from missdet.bench.matrix import run_matrix
+
+        return run_matrix(self.request(*args, **options))
+
+    def plan(self, *args, **options):
+        from missdet.bench.matrix import plan_matrix
+
+        return plan_matrix(self.request(*args, **options))
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return Tiny(tmp_path)

@@ -18,7 +18,7 @@ from missdet.detectors.settings import Sizing
 class Visit(NamedTuple):
     """A batch of a sweep."""
 
-    index: Tensor  # [B] places in the set
+    places: Tensor  # [B] indices into the set
     scale: Tensor  # [B, 1, 4] what takes its boxes back to the pictures' own frames
     batch: Batch
 

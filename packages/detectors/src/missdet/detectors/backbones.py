@@ -1,11 +1,12 @@
 """Networks that turn pixels into maps: any of timm's, or a small one that trains from scratch."""
 
 from itertools import pairwise
+from typing import Any
 
 import timm
 import torch
 import torch.nn.functional as F
-from timm.layers import freeze_batch_norm_2d
+from timm.layers.norm_act import freeze_batch_norm_2d
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
@@ -30,7 +31,7 @@ class FoldedConv(nn.Module):
         self.weight = conv.weight
         self.register_buffer("scale", scale.view(-1, 1, 1, 1))
         self.register_buffer("shift", norm.bias.detach() - norm.running_mean * scale)
-        self.geometry = (conv.stride, conv.padding, conv.dilation, conv.groups)
+        self.geometry: tuple[Any, ...] = (conv.stride, conv.padding, conv.dilation, conv.groups)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv2d(x, self.weight * self.scale, self.shift, *self.geometry)

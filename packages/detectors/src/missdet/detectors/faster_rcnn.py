@@ -39,7 +39,7 @@ class FasterRcnn(Detector):
         self.rpn = Rpn(settings, self.neck.channels, self.neck.strides)
         self.head, self.width = build_head(settings, self.neck.channels, load)
         self.predict = Predictor(self.width, classes, settings.agnostic)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def features(self, images: Images) -> Features:
         stages = self.backbone(images)
@@ -87,7 +87,7 @@ class FasterRcnn(Detector):
         distance = (class_deltas(deltas, labels) - targets).abs().sum(-1) * (labels < self.classes)
         return (
             image_mean(category, labels, sample.weights),
-            image_mean(distance, labels, sample.weights),
+            image_mean(distance, labels, sample.weights) * self.settings.box_weight,
         )
 
     def losses(

@@ -103,7 +103,7 @@ class Rpn(nn.Module):
     def losses(self, features: Features, truth: Boxes) -> tuple[Tensor, Tensor]:
         """Objectness and box losses, each [B]."""
         sample = self.sample(features, truth)
-        logits, deltas = self(features, sample.index)
+        logits, deltas = self(features, sample.places)
         objects = (sample.labels == OBJECT).float()
         objectness = F.binary_cross_entropy_with_logits(logits, objects, reduction="none")
         distance = (deltas - sample.deltas).abs().sum(-1) * objects

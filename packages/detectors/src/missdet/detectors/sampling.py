@@ -12,7 +12,7 @@ from missdet.detectors.geometry import encode, iou, take
 class Sample(NamedTuple):
     """S anchors or regions for each image, foreground first."""
 
-    index: Tensor  # [B, S] into the candidates
+    places: Tensor  # [B, S] indices into the candidates
     xyxy: Tensor  # [B, S, 4]
     labels: Tensor  # [B, S] class index, the background's, or EMPTY where candidates ran out
     deltas: Tensor  # [B, S, 4] onto the matched box

@@ -40,6 +40,7 @@ class FasterRcnnSettings:
     pool: int = 7
     roi_samples: int = 512
     agnostic: bool = False  # one box regression for all classes
+    box_weight: float = 1.0  # of the RoI box loss, which crowds out the classes in a short schedule
 
     sizing: Sizing = Sizing(short=tuple(range(800, 1025, 32)))
     precision: Literal["auto", "float32"] = "auto"  # auto: bf16 where the hardware has it
@@ -97,6 +98,7 @@ DETECTORS = {
         pool=4,
         roi_samples=48,
         agnostic=True,
+        box_weight=0.25,
         sizing=Sizing(short=(64,), test_short=64, long=160, pad=16),
     ),
     "plain": FasterRcnnSettings(
@@ -114,6 +116,7 @@ DETECTORS = {
         pool=3,
         roi_samples=16,
         agnostic=True,
+        box_weight=0.25,
         sizing=Sizing(short=(32,), test_short=32, long=64, pad=8),
     ),
 }
