@@ -14,7 +14,7 @@ from missdet.adapters.supervised import Supervised
 from missdet.detectors.geometry import iou
 
 DESCENT = Schedule(steps=3, rate=1, momentum=0, weight_decay=0, clip=1e9)
-LEARN = Schedule(steps=250, optimiser="adamw", rate=1e-3, backbone_rate=1, warmup=20)
+LEARN = Schedule(steps=400, optimiser="adamw", rate=3e-4, backbone_rate=1, warmup=20)
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
