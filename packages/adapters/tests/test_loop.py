@@ -108,3 +108,32 @@ def test_graphs_train_as_eager_steps_do(make_run):
         unbiased_teacher(run, settings)
         weights.append(run.detector.head[1].weight.detach() - start)
     assert (weights[0] - weights[1]).norm() < 0.05 * weights[1].norm()
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_step_resumes_bit_for_bit(make_run, damaged):
+    settings = UnbiasedTeacher(schedule=replace(LEARN, steps=6, average=0.5), threshold=0.2)
+    unbiased_teacher(whole := make_run(settings, "whole"), settings)
+    reported = []
+
+    def interrupt_at_three(progress):
+        reported.append(progress.done)
+        if len(reported) == 3:
+            raise KeyboardInterrupt
+
+    def interruptible():
+        run = make_run(settings)
+        run.report, run.save_seconds = interrupt_at_three, 0
+        return run
+
+    with pytest.raises(KeyboardInterrupt):
+        unbiased_teacher(run := interruptible(), settings)
+    (checkpoint,) = run.folder.glob("*.checkpoint")
+    if damaged:
+        checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
+    unbiased_teacher(run := interruptible(), settings)
+    assert reported == [1, 2, 3, *range(1 if damaged else 4, 7)]
+    torch.testing.assert_close(
+        run.detector.state_dict(), whole.detector.state_dict(), atol=0, rtol=0
+    )
+    assert not checkpoint.exists()

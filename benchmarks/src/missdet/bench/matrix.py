@@ -20,7 +20,7 @@ from missdet.splits import InputError
 
 
 def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
-    track = load_track(request.track)
+    track = load_track(request.track, request.detector)
     if request.on not in ("test", "dev") or request.on not in track.parts:
         there = " or ".join(name for name in ("test", "dev") if name in track.parts)
         raise InputError(f"--on: the track {track.name} has no '{request.on}' set. Use {there}.")

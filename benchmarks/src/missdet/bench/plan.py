@@ -14,7 +14,8 @@ from missdet.bench.options import parse_seeds, parse_sweeps, variants
 from missdet.bench.samples import Grant
 from missdet.bench.stage import Stage
 from missdet.bench.track import Track
-from missdet.splits import missing_classes, parse_matrix
+from missdet.detectors.settings import YoloSettings
+from missdet.splits import InputError, missing_classes, parse_matrix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +63,15 @@ class Matrix:
         self.chains = parse_chains(rows, track.base)
         self.sweeps = parse_sweeps(request.changes, self.chains)
         self.detector = request.detector or track.detector.get("name", "")
-        track.detector_settings(self.detector, {})
+        if isinstance(track.detector_settings(self.detector, {}), YoloSettings):
+            every = rows.strip().lower() == "all"
+            self.chains = [chain for chain in self.chains if not (every and _needing_rois(chain))]
+            for chain in self.chains:
+                if names := _needing_rois(chain):
+                    raise InputError(
+                        f"--methods: {names[0]} needs proposals and the features of any box, "
+                        f"which {self.detector} does not have. Choose a Faster R-CNN."
+                    )
 
     def cells(
         self, classes: tuple[str, ...], grant: Callable[[Access, tuple[str, ...]], Grant]
@@ -96,6 +105,10 @@ class Matrix:
                     key = Key(track.name, self.detector, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
         return cells
+
+
+def _needing_rois(chain: Chain) -> list[str]:
+    return [method.name for method in chain.methods if method.declared.two_stage]
 
 
 def _weights_digest(weights: str) -> str:

@@ -8,7 +8,7 @@ from missdet.adapters.declaration import Declaration
 from missdet.adapters.settings import Augment
 from missdet.bench.config import Table, digest
 from missdet.bench.samples import Grant
-from missdet.detectors.settings import FasterRcnnSettings
+from missdet.detectors.settings import DetectorSettings
 
 FORMAT = 1
 """The version of an output folder's layout and of its records."""
@@ -27,7 +27,7 @@ class Method:
 class Stage:
     method: Method
     settings: Table
-    detector: FasterRcnnSettings
+    detector: DetectorSettings
     pretrained: str  # a digest of the detector's weights file, where it names one
     augment: Augment
     classes: tuple[str, ...]

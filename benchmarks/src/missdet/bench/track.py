@@ -8,7 +8,7 @@ from typing import Any, Literal
 from missdet.adapters.settings import Augment
 from missdet.bench.config import Table, fill, merge
 from missdet.bench.glyphs import Glyphs
-from missdet.detectors.settings import DETECTORS, FasterRcnnSettings
+from missdet.detectors.settings import DETECTORS, DetectorSettings, named
 from missdet.evalkit import PROTOCOLS
 from missdet.splits import InputError
 
@@ -47,6 +47,7 @@ class Track:
     rows: tuple[str, ...] = ("source-only", "unbiased-teacher", "+dcip", "upper-bound")
     base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
     detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
+    sizing: Table = field(default_factory=dict)  # for every detector
     augment: Table = field(default_factory=dict)
     schedule: Table = field(default_factory=dict)  # for every method
     methods: dict[str, Table] = field(default_factory=dict)
@@ -67,15 +68,15 @@ class Track:
         shared = {"schedule": changes.get("schedule", {})}
         return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
 
-    def detector_settings(self, name: str, changes: Table) -> FasterRcnnSettings:
+    def detector_settings(self, name: str, changes: Table) -> DetectorSettings:
         """A named detector. The track's adjustments are for its own detector only."""
-        if name not in DETECTORS:
-            known = ", ".join(DETECTORS)
+        if (preset := named(name)) is None:
+            known = ", ".join([*DETECTORS, "and BACKBONE-fpn for any timm backbone"])
             raise InputError(f"--detector: there is no detector '{name}'. There are: {known}.")
         own = self.detector if name == self.detector.get("name") else {}
-        table = merge(asdict(DETECTORS[name]), own, changes.get("detector", {}))
+        table = merge(asdict(preset), {"sizing": self.sizing}, own, changes.get("detector", {}))
         table.pop("name", None)
-        return fill(FasterRcnnSettings, table, "The detector")
+        return fill(type(preset), table, "The detector")
 
     def augment_settings(self, changes: Table) -> Augment:
         return fill(Augment, merge(self.augment, changes.get("augment", {})), "[augment]")
@@ -90,9 +91,14 @@ def track_file(name: str, beside: Path = Path()) -> Path:
     return file
 
 
-def load_track(name: str) -> Track:
+def load_track(name: str, detector: str | None = None) -> Track:
+    """A track, with its `[with.DETECTOR]` laid over it where it has one for that detector."""
     file = track_file(name)
-    table = _liken({"name": file.stem, **_table(file, ())}, file)
+    table = {"name": file.stem, **_table(file, ())}
+    overlays = table.pop("with", {})
+    if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
+        raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
+    table = _liken(merge(table, overlays.get(detector, {})), file)
     if isinstance(table.get("methods"), dict):
         table["methods"] = _liken(table["methods"], file)
     return fill(Track, table, str(file))

@@ -11,9 +11,10 @@ from missdet.adapters.loop import Progress
 from missdet.adapters.store import replacing
 from missdet.bench.detecting import detection_table
 from missdet.bench.jobs import Job
+from missdet.bench.loading import stage_settings
 from missdet.bench.stage import FORMAT, Stage
-from missdet.bench.training import blank_detector, load_detector, stage_settings, train
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.bench.training import blank_detector, load_detector, train
+from missdet.detectors.build import build
 from missdet.splits import InputError
 
 
@@ -27,11 +28,12 @@ def check_detectors(stages: Iterable[Stage]) -> None:
     """Build each detector once, which also fetches the weights of those that start a chain."""
     for settings, first in dict.fromkeys((each.detector, not each.parent) for each in stages):
         try:
-            FasterRcnn(settings, 1) if first else blank_detector(settings, 1)
+            build(settings, 1) if first else blank_detector(settings, 1)
         except Exception as error:  # timm and the hub raise many kinds
+            hub = first and settings.weights == "hub"
             raise InputError(
-                f"The detector on {settings.backbone} with weights '{settings.weights}' cannot be "
-                f"built: {error}\nWithout the hub, name a file: --set detector.weights=FILE."
+                f"The detector cannot be built: {error}"
+                + "\nWithout the hub, name a file: --set detector.weights=FILE." * hub
             ) from None
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from missdet.adapters.batching import Stream
+from missdet.adapters.checkpoint import Checkpoint
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.errors import DivergedError
 from missdet.adapters.graphs import Replayed
@@ -94,21 +95,46 @@ class Loop:
             for position in range(step * passes, (step + 1) * passes)
         ]
 
-    def run(self, report: Callable[[Progress], None]) -> None:
-        """Train to the schedule's end, and leave the result, averaged if so set, in the model."""
-        total, unread, due = self.schedule.steps, [], 0.0
+    def run(self, report: Callable[[Progress], None], checkpoint: Checkpoint) -> None:
+        """Train to the schedule's end, and leave the result, averaged if so set, in the model.
+
+        `report` may raise to stop the training, which then saves first.
+        """
+        if state := checkpoint.load():
+            self.done = state["done"]
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+        total, unread = self.schedule.steps, []
+        read, saved = -math.inf, time.monotonic()
         with closing(self.hardware.feed(self._draw, range(self.done, total))) as feed:
             for passes in feed:
                 names, values = self.step(passes)
                 unread.append(values)
-                if time.monotonic() >= due or self.done == total:
-                    report(
-                        Progress(self.training.name, self.done, total, self._read(names, unread))
-                    )
-                    unread, due = [], time.monotonic() + _REPORT_SECONDS
+                if (
+                    time.monotonic() < read + min(_REPORT_SECONDS, checkpoint.seconds)
+                    and self.done < total
+                ):
+                    continue
+                losses, unread, read = self._read(names, unread), [], time.monotonic()
+                try:
+                    report(Progress(self.training.name, self.done, total, losses))
+                except BaseException:
+                    checkpoint.save(self._state())
+                    raise
+                if read >= saved + checkpoint.seconds:
+                    checkpoint.save(self._state())
+                    saved = time.monotonic()
         self.optimiser.zero_grad()
         for mean, current in zip(*self.averaged, strict=True):
             current.copy_(mean)
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        average = self.average or nn.Module()
+        return {"trained": self.trained, "average": average, "optimiser": self.optimiser}
+
+    def _state(self) -> dict[str, Any]:
+        """No random state and no data position: both follow from the step."""
+        return {"done": self.done} | {k: part.state_dict() for k, part in self._parts().items()}
 
     def _read(self, names: list[str], unread: list[Tensor]) -> dict[str, float]:
         """The means of the last steps' values, all of which must be finite."""

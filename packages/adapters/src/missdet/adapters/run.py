@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from missdet.adapters import augment, batching, inference
+from missdet.adapters.checkpoint import Checkpoint
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.imagesets import Data, ImageSet
 from missdet.adapters.loop import Loop, Loss, Progress, Training
@@ -49,6 +52,7 @@ class Run:
     folder: Path  # where steps are stored
     key: str
     report: Callable[[Progress], None] = lambda progress: None
+    save_seconds: float = 120  # between checkpoints within a training step
     iteration: Tensor = field(init=False)  # the loop's current step, on the device, for ramps
     stored: list[Path] = field(init=False, default_factory=list)  # the files of the steps so far
 
@@ -79,7 +83,7 @@ class Run:
         change nothing, because it is skipped when its result is stored.
         """
 
-        def computed() -> Mapping[str, Tensor]:
+        def computed(_: Checkpoint) -> Mapping[str, Tensor]:
             self.detector.eval()
             self.hardware.seed(derive(self.seed, name))
             self.report(Progress(name, 0, 0, {}))
@@ -109,9 +113,9 @@ class Run:
         training = Training(name, schedule, loss, streams, model, static=static, **options)
         changed = nn.ModuleDict({"model": model, "extras": training.extras})
 
-        def trained() -> Mapping[str, Tensor]:
+        def trained(checkpoint: Checkpoint) -> Mapping[str, Tensor]:
             self.detector.eval()
-            Loop(training, self.hardware, self.seed, self.iteration).run(self.report)
+            Loop(training, self.hardware, self.seed, self.iteration).run(self.report, checkpoint)
             return changed.state_dict()
 
         inputs = (self.settings if settings is None else settings, schedule, loss.__qualname__)
@@ -120,13 +124,20 @@ class Run:
             training.teacher.load_state_dict(model.state_dict())
 
     def _stored(
-        self, name: str, inputs: object, compute: Callable[[], Mapping[str, Tensor]]
+        self, name: str, inputs: object, compute: Callable[[Checkpoint], Mapping[str, Tensor]]
     ) -> dict[str, Tensor]:
         self.key = hashlib.sha256(repr((self.key, name, inputs)).encode()).hexdigest()[:20]
         path = self.folder / f"{self.key}.safetensors"
-        if not path.exists():
-            save_tensors(compute(), path)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):  # another stage may be at the same step
+            try:
+                tensors = load_file(path)
+            except (FileNotFoundError, SafetensorError):
+                checkpoint = Checkpoint(path.with_suffix(".checkpoint"), self.save_seconds)
+                save_tensors(compute(checkpoint), path)
+                checkpoint.path.unlink(missing_ok=True)
+                tensors = load_file(path)
         self.stored.append(path)
         # What the method draws next must not depend on whether this step ran or was replayed.
         self.hardware.seed(derive(self.seed, name, "after"))
-        return load_file(path)
+        return tensors

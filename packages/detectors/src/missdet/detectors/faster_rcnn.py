@@ -24,8 +24,7 @@ _DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 class FasterRcnn(Detector):
     """Beyond the Detector interface, it gives proposals and the features of any boxes.
 
-    The background's label is `classes`. With `load` false no pretrained weights are read, for a
-    detector that is about to take a stored state.
+    The background's label is `classes`.
     """
 
     static = HAS_KERNEL
@@ -36,6 +35,8 @@ class FasterRcnn(Detector):
         self.settings, self.classes = settings, classes
         self.backbone = Backbone(settings, load)
         self.neck = Neck(settings, self.backbone)
+        self.stage_strides, self.stage_channels = self.backbone.strides, self.backbone.channels
+        self.map_channels = (self.neck.channels,) * len(self.neck.strides)
         self.rpn = Rpn(settings, self.neck.channels, self.neck.strides)
         self.head, self.width = build_head(settings, self.neck.channels, load)
         self.predict = Predictor(self.width, classes, settings.agnostic)

@@ -12,6 +12,9 @@ class Detector(nn.Module, ABC):
 
     classes: int
     backbone: nn.Module  # trains at a rate of its own
+    stage_strides: tuple[int, ...]  # of Features.stages
+    stage_channels: tuple[int, ...]
+    map_channels: tuple[int, ...]  # of Features.maps
     static = False  # true if no call reads a value from the device, so CUDA graphs can replay it
 
     @abstractmethod

@@ -53,6 +53,22 @@ class FasterRcnnSettings:
             raise ValueError("anchors need at least one size and one ratio, all above 0")
 
 
+@dataclass(frozen=True, kw_only=True)
+class YoloSettings:
+    model: str = "yolo11n"  # an architecture that ultralytics ships
+    weights: str = "none"  # or a safetensors file of such a model's state
+    sizing: Sizing = Sizing(short=(640,), test_short=640, long=640)
+    precision: Literal["auto", "float32"] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.sizing.pad % 32:
+            raise ValueError("YOLO needs sizing.pad to be a multiple of 32")
+        if self.weights == "hub":
+            raise ValueError("YOLO's published weights are pickles; name a safetensors file")
+
+
+DetectorSettings = FasterRcnnSettings | YoloSettings
+
 _C4 = FasterRcnnSettings(
     backbone="resnet101.tv_in1k",
     stride=16,
@@ -67,7 +83,7 @@ _C4 = FasterRcnnSettings(
     sizing=Sizing(short=tuple(range(480, 705, 32)), test_short=608, long=1166),
 )
 
-DETECTORS = {
+DETECTORS: dict[str, DetectorSettings] = {
     "resnet50-fpn": FasterRcnnSettings(),
     "resnet101-c4": _C4,
     "vgg16": replace(
@@ -119,4 +135,12 @@ DETECTORS = {
         box_weight=0.25,
         sizing=Sizing(short=(32,), test_short=32, long=64, pad=8),
     ),
+    **{f"yolo11{size}": YoloSettings(model=f"yolo11{size}") for size in "nsmlx"},
 }
+
+
+def named(name: str) -> DetectorSettings | None:
+    """One of DETECTORS, or `BACKBONE-fpn` for any timm backbone."""
+    if name not in DETECTORS and name.endswith("-fpn"):
+        return FasterRcnnSettings(backbone=name.removesuffix("-fpn"))
+    return DETECTORS.get(name)

@@ -1,26 +1,12 @@
-"""The `missdet` command. It parses and prints; heavy modules load only when a command runs."""
+"""`missdet bench`."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
+from typer import Option, Typer
 
-from missdet.splits.errors import InputError
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-
-@app.callback()
-def missdet() -> None:
-    """Cross-domain object detection with classes missing in the target domain."""
+app = Typer()
 
 
 @app.command()
@@ -81,11 +67,3 @@ def bench(
         print(note)
     if causes := results["cause"].drop_nulls().unique(maintain_order=True).to_list():
         sys.exit("\n".join(causes))
-
-
-def main() -> None:
-    logging.basicConfig(format="%(message)s")
-    try:
-        app()
-    except InputError as error:
-        sys.exit(f"Error: {error}")
