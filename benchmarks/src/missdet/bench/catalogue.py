@@ -2,14 +2,14 @@
 
 import ast
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import missdet.adapters.methods
 from missdet.adapters.declaration import ACCESS, Access, Declaration
 from missdet.bench.codehash import syntax
-from missdet.bench.config import fill
+from missdet.bench.config import Table, fill
 from missdet.bench.stage import Method
 from missdet.splits.errors import InputError
 
@@ -20,6 +20,7 @@ class Chain:
 
     name: str
     methods: tuple[Method, ...]  # in the order of training, from the base's own bases on
+    argument: str  # the item of --methods that gives it
 
     @property
     def access(self) -> Access:
@@ -50,9 +51,15 @@ def built_in() -> Mapping[str, Method]:
     return {method.name: method for method in found}
 
 
-def parse_chains(text: str, default_base: str) -> list[Chain]:
-    """Chains from `a,b+c`. A leading `+` stands for the track's base; `all` is every method."""
-    known, names = built_in(), []
+def parse_chains(text: str, default_base: str, tables: Mapping[str, Table] = {}) -> list[Chain]:
+    """Chains from `a,b+c`. A leading `+` stands for the track's base; `all` is every method.
+
+    `after` in a method's table, among the track's `tables`, replaces the base that it declares.
+    """
+    known, names = dict(built_in()), []
+    for name, method in known.items():
+        if after := tables.get(name, {}).get("after"):
+            known[name] = replace(method, declared=replace(method.declared, after=str(after)))
     for item in text.split(","):
         if item.strip().lower() == "all":
             names += ["+" * method.declared.plugin + name for name, method in known.items()]
@@ -81,7 +88,8 @@ def _chain(text: str, default_base: str, known: Mapping[str, Method]) -> Chain:
     for method in methods[:-1]:
         if method.declared.access == "oracle":
             raise InputError(f"--methods: {method.name} has seen T2, so nothing chains onto it.")
-    return Chain("+".join(method.name for method in (base, *plugins)), tuple(methods))
+    name = "+".join(method.name for method in (base, *plugins))
+    return Chain(name, tuple(methods), name)
 
 
 def _find(name: str, known: Mapping[str, Method]) -> Method:

@@ -60,7 +60,7 @@ class Matrix:
         self.request, self.track = request, track
         self.ratios, self.seeds = parse_matrix(request.matrix), parse_seeds(request.seeds)
         rows = ",".join(track.rows) if request.methods is None else request.methods
-        self.chains = parse_chains(rows, track.base)
+        self.chains = parse_chains(rows, track.base, track.methods)
         self.sweeps = parse_sweeps(request.changes, self.chains)
         self.detector = request.detector or track.detector.get("name", "")
         if isinstance(track.detector_settings(self.detector, {}), YoloSettings):

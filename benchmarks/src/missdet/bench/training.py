@@ -49,6 +49,7 @@ def train(
     run = Run(
         detector=detector,
         data=Data(sets, stage.grant.missing),
+        classes=stage.classes,
         settings=stage_settings(stage),
         sizing=stage.detector.sizing,
         augment=stage.augment,

@@ -158,8 +158,9 @@ def _optimiser(
         {"params": [p for p in parameters if id(p) not in slow], "share": 1.0},
     ]
     shared: dict[str, Any] = {"weight_decay": schedule.weight_decay, "fused": True}
-    if schedule.optimiser == "adamw":
-        return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), **shared)
+    if schedule.optimiser in ("adam", "adamw"):
+        kind = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
+        return kind(groups, betas=(schedule.momentum, 0.999), **shared)
     nesterov = schedule.optimiser == "nesterov"
     return torch.optim.SGD(groups, momentum=schedule.momentum, nesterov=nesterov, **shared)
 

@@ -44,6 +44,7 @@ class Run:
 
     detector: Detector
     data: Data
+    classes: tuple[str, ...] = ()  # their names, by index
     settings: Settings
     sizing: Sizing
     augment: Augment

@@ -12,15 +12,15 @@ class Schedule:
     steps: int = 4000
     batch: int = 4  # images from each stream in one pass
     accumulate: int = 1  # passes in one step
-    optimiser: Literal["sgd", "nesterov", "adamw"] = "sgd"
+    optimiser: Literal["sgd", "nesterov", "adam", "adamw"] = "sgd"
     rate: float = 2.5e-4
     backbone_rate: float = 0.1  # as a share of `rate`
     momentum: float = 0.9
     weight_decay: float = 1e-4
     warmup: int = 0  # steps
-    decay: Literal["step", "cosine", "exponential"] = "step"
+    decay: Literal["step", "cosine", "exponential", "inverse"] = "step"
     milestones: tuple[float, ...] = ()  # shares of `steps` at which "step" multiplies by `gamma`
-    gamma: float = 0.1  # also what "exponential" reaches at the end
+    gamma: float = 0.1  # also what "exponential" reaches at the end, and the pace of "inverse"
     clip: float = 10.0  # the largest gradient norm
     average: float = 0.0  # above 0, the result is the weights' moving average with this decay
     graphs: bool = True  # replay steps as CUDA graphs: faster, for up to twice the memory
@@ -39,6 +39,8 @@ class Schedule:
             factor = (1 + math.cos(math.pi * done)) / 2
         elif self.decay == "exponential":
             factor = self.gamma**done
+        elif self.decay == "inverse":
+            factor = (1 + self.gamma * step) ** -0.75
         else:
             factor = self.gamma ** sum(done >= milestone for milestone in self.milestones)
         return self.rate * factor * min(1, (step + 1) / (self.warmup + 1))
