@@ -1,42 +1,17 @@
-"""A track's sets as Datasets. Generated images have annotations at once, and files on demand."""
+"""A track's sets as Datasets."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import polars as pl
-from PIL import Image
 
-from missdet.bench import glyphs, plates
-from missdet.bench.codehash import code_digest
-from missdet.bench.config import digest
+from missdet.bench import plates
+from missdet.bench.generated import Loaded, copied, rendered
 from missdet.bench.track import Part, Track
 from missdet.splits import Dataset, InputError, join, read
 from missdet.splits.errors import some
 
-
-@dataclass(frozen=True)
-class Generated:
-    """How to make a set's images. `folder` is named by a hash of their recipe."""
-
-    folder: Path
-    paint: Callable[[int], Image.Image]  # from a row of the `images` table
-
-
-@dataclass(frozen=True)
-class Loaded:
-    dataset: Dataset
-    generated: Generated | None = None
-
-    def make_files(self) -> None:
-        """Write the generated images, unless that has been done to the end."""
-        if self.generated is None or (done := self.generated.folder / "complete").exists():
-            return
-        self.generated.folder.mkdir(parents=True, exist_ok=True)
-        for row, path in enumerate(self.dataset.images["path"]):
-            self.generated.paint(row).save(path, compress_level=1)
-        done.touch()
+__all__ = ["Loaded", "absent_files", "load_parts"]
 
 
 def absent_files(track: Track, root: Path | None) -> list[str]:
@@ -63,14 +38,30 @@ def load_parts(track: Track, root: Path | None, generated: Path) -> dict[str, Lo
     classes, loaded = track.classes, {}
     for name, part in track.parts.items():
         if part.render:
-            loaded[name] = _rendered(part.render, tuple(sorted(classes)), generated)
+            loaded[name] = rendered(part.render, tuple(sorted(classes)), generated)
             continue
         lists = [reader(file) for file in part.files]
         dataset = plates.select(lists[0], lists[1], part.plates) if part.plates else join(lists)
-        dataset = dataset.rename(part.rename)
+        dataset = _spanned(dataset, part, name).rename(part.rename)
         classes = classes or dataset.classes
-        loaded[name] = Loaded(_with_classes(dataset, tuple(sorted(classes)), part, name))
+        loaded[name] = Loaded(
+            _with_classes(dataset, tuple(sorted(classes)), part, name), reduced=part.reduced
+        )
+        if part.longer_side or part.cartoon:
+            loaded[name] = copied(loaded[name], part.longer_side, part.cartoon, generated)
     return loaded
+
+
+def _spanned(dataset: Dataset, part: Part, name: str) -> Dataset:
+    if part.span is None:
+        return dataset
+    first, last = part.span
+    if last > len(dataset):
+        raise InputError(
+            f"[{name}] has {len(dataset):,} images, but its `span` ends at {last:,}. "
+            "Complete the files, or shorten the span."
+        )
+    return dataset.subset(dataset.images["id"][first - 1 : last])
 
 
 def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: str) -> Dataset:
@@ -83,20 +74,3 @@ def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: 
     if part.other_classes == "drop-image":
         dataset = dataset.subset(set(dataset.images["id"]) - set(others["image"]))
     return dataset.keep_classes(classes)
-
-
-def _rendered(recipe: glyphs.Glyphs, classes: tuple[str, ...], root: Path) -> Loaded:
-    folder = root.absolute() / digest(recipe, classes, code_digest(glyphs.__name__))
-    ids = [f"{recipe.seed}-{image:07}" for image in range(recipe.images)]
-    images = pl.DataFrame({"id": ids, "path": [f"{folder}/{name}.png" for name in ids]})
-    rows = [
-        (name, *glyph)
-        for image, name in enumerate(ids)
-        for glyph in glyphs.layout(recipe, classes, image)
-    ]
-    dataset = Dataset.build(
-        images.with_columns(width=recipe.size[0], height=recipe.size[1]),
-        pl.DataFrame(rows, ["image", "label", "x1", "y1", "x2", "y2"], orient="row"),
-        classes,
-    )
-    return Loaded(dataset, Generated(folder, partial(glyphs.paint, recipe, classes)))

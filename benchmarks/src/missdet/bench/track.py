@@ -25,12 +25,20 @@ class Part:
     plates: Literal["train", "dev", "test"] | None = None  # UC3M-LP's rule on its two lists
     rename: dict[str, str] = field(default_factory=dict)
     other_classes: Literal["refuse", "background", "drop-image"] = "refuse"
+    span: tuple[int, int] | None = None  # the first and last image, from 1, in the order of ids
+    reduced: bool = False  # allow smaller copies of the images that keep the aspect ratio
+    longer_side: int | None = None  # larger images are first reduced to this
+    cartoon: bool = False
 
     def __post_init__(self) -> None:
         if bool(self.files) == bool(self.render):
             raise ValueError("give either `files` or `render`")
         if self.plates and len(self.files) != 2:
             raise ValueError("`plates` needs two files: the lists train and val")
+        if self.span and not 1 <= self.span[0] <= self.span[1]:
+            raise ValueError("`span` is the first and the last image, counted from 1")
+        if self.longer_side is not None and self.longer_side < 1:
+            raise ValueError("`longer_side` must be at least 1 pixel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +72,7 @@ class Track:
 
     def settings(self, method: str, changes: Table) -> Table:
         """A method's table: the track's schedule, then its own table, then `--set`."""
-        own = self.methods.get(method, {})
+        own = {k: v for k, v in self.methods.get(method, {}).items() if k != "after"}
         shared = {"schedule": changes.get("schedule", {})}
         return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
 

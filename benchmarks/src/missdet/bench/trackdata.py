@@ -11,7 +11,8 @@ from missdet.adapters.declaration import Access
 from missdet.bench.fileindex import FileIndex
 from missdet.bench.parts import Loaded
 from missdet.bench.samples import Grant, Samples
-from missdet.splits import Dataset, InputError, split
+from missdet.splits import Dataset, InputError, split, wrong_sizes
+from missdet.splits.dataset import IMAGE_SCHEMA
 from missdet.splits.errors import some
 
 log = logging.getLogger(__name__)
@@ -21,41 +22,37 @@ class TrackData:
     def __init__(self, parts: dict[str, Loaded], index: FileIndex) -> None:
         self.parts, self.classes = parts, parts["source"].dataset.classes
         self.digests: dict[str, str] = {}  # by path
+        self.origins: dict[str, str] = {}  # the same, but a copy has the digest of its photo
         self.sets = {name: self._checked(name, part, index) for name, part in parts.items()}
         scored = [self.sets[name].images["path"] for name in ("dev", "test") if name in parts]
-        held_out = {self.digests[path] for paths in scored for path in paths}
+        held_out = {self.origins[path] for paths in scored for path in paths}
         for name in "source", "target":
             self.sets[name] = self._for_training(name, held_out)
         self.grant, self.samples = cache(self._grant), cache(self._whole)
 
     def _checked(self, name: str, part: Loaded, index: FileIndex) -> Dataset:
         """The set with every size known, once each image is found to be there and as stated."""
-        dataset, images = part.dataset, part.dataset.images
+        dataset, made, paths = part.dataset, part.generated, part.dataset.images["path"]
         if not len(dataset):
             raise InputError(f"[{name}] has no images. Check its files and its classes.")
-        if part.generated:
-            recipe = part.generated.folder.name
-            self.digests |= {path: f"{recipe} {row}" for row, path in enumerate(images["path"])}
-            return dataset
-        if len(absent := images.filter(pl.col("path").is_null())["id"]):
-            raise InputError(f"[{name}] has no image file for {some(absent)}. Add the images.")
-        images = images.join(index.facts(images["path"]), on="path", maintain_order="left")
-        self.digests |= dict(images.select("path", "digest").iter_rows())
-        images = images.with_columns(
-            pl.col(side).fill_null(pl.col(f"real_{side}")) for side in ("width", "height")
-        )
-        off = [(pl.col(side) - pl.col(f"real_{side}")).abs() >= 1 for side in ("width", "height")]
-        for row in images.filter(pl.any_horizontal(off)).iter_rows(named=True):
-            raise InputError(
-                "{path} is {real_width:g}x{real_height:g}, but its annotation states "
-                "{width:g}x{height:g}. Correct one of the two.".format(**row)
+        if made and not made.originals:
+            contents = [f"{made.recipe} {row}" for row in range(len(dataset))]
+        else:
+            photos = made.originals if made and made.originals else dataset
+            images = _examined(name, photos, part.reduced, index)
+            contents = images["digest"].to_list()
+            dataset = replace(
+                dataset, images=images.with_columns(paths).select(IMAGE_SCHEMA.names())
             )
-        return replace(dataset, images=images.select(dataset.images.columns))
+        recipe = f"{made.recipe} " if made and made.originals else ""
+        self.origins |= dict(zip(paths, contents, strict=True))
+        self.digests |= {path: recipe + self.origins[path] for path in paths}
+        return dataset
 
     def _for_training(self, name: str, held_out: set[str]) -> Dataset:
         dataset = self.sets[name]
         rows = dataset.images.select("id", "path").iter_rows()
-        if leaked := {stem for stem, path in rows if self.digests[path] in held_out}:
+        if leaked := {stem for stem, path in rows if self.origins[path] in held_out}:
             if len(leaked) == len(dataset):
                 raise InputError(f"Every image of [{name}] is also scored on. Keep the sets apart.")
             log.warning("[%s]: left out %s, also in test or dev.", name, some(sorted(leaked)))
@@ -102,3 +99,22 @@ class TrackData:
         sets = {"s1": parts.s1, "s2": parts.s2, "target": parts.t1}
         arrays = {name: self._arrays(dataset) for name, dataset in sets.items()}
         return Grant(source | arrays, tuple(map(self.classes.index, missing)))
+
+
+def _examined(name: str, dataset: Dataset, reduced: bool, index: FileIndex) -> pl.DataFrame:
+    """The `images` table with each file's digest, and its size where none is stated."""
+    images = dataset.images
+    if len(absent := images.filter(pl.col("path").is_null())["id"]):
+        raise InputError(f"[{name}] has no image file for {some(absent)}. Add the images.")
+    images = images.join(index.facts(images["path"]), on="path", maintain_order="left")
+    sides = ("width", "height")
+    images = images.with_columns(pl.col(side).fill_null(pl.col(f"real_{side}")) for side in sides)
+    differ = pl.any_horizontal(pl.col(side) != pl.col(f"real_{side}") for side in sides)
+    wrong = wrong_sizes(dataset.subset(images.filter(differ)["id"]))
+    for row in wrong.filter(~(pl.col("reduced") & reduced)).iter_rows(named=True):
+        hint = f", or allow smaller copies with reduced = true in [{name}]" * row["reduced"]
+        raise InputError(
+            "{path} is {file_width}x{file_height}, but its annotation states {width:g}x{height:g}. "
+            "Correct one of the two{hint}.".format(**row, hint=hint)
+        )
+    return images
