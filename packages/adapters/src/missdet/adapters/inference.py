@@ -1,6 +1,6 @@
 """Running a detector over a whole image set."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from missdet.adapters.batching import Batch, collate, sweep_order
 from missdet.adapters.devices import Hardware
+from missdet.adapters.graphs import Replayed
 from missdet.adapters.imagesets import ImageSet
-from missdet.detectors.batches import EMPTY
+from missdet.detectors.batches import EMPTY, Detections
 from missdet.detectors.interface import Detector
 from missdet.detectors.settings import Sizing
 
@@ -35,19 +36,28 @@ def sweep(images: ImageSet, sizing: Sizing, hardware: Hardware) -> Iterator[Visi
     return hardware.feed(visit, sweep_order(images, sizing, hardware.device))
 
 
+def detection(
+    detector: Detector, hardware: Hardware, above: float = 0.05
+) -> Callable[[Batch], Detections]:
+    """A function from a batch to its detections, which hold until its next call."""
+    detector.eval()
+
+    def found(batch: Batch) -> Detections:
+        with torch.no_grad(), hardware.autocast():
+            return detector.detect(detector.features(batch.images), above=above)
+
+    return Replayed(found) if detector.static and hardware.device.type == "cuda" else found
+
+
 def detect(
     detector: Detector, images: ImageSet, sizing: Sizing, hardware: Hardware, above: float = 0.05
 ) -> dict[str, Tensor]:
     """Every detection in a set: `image` and `label` indices, `score`, and `xyxy` in its frame."""
-    detector.eval()
-    parts = []
-    with torch.no_grad(), hardware.autocast():
-        for index, scale, batch in sweep(images, sizing, hardware):
-            found = detector.detect(detector.features(batch.images), above=above)
-            image = index[:, None].expand_as(found.labels)
-            parts.append(
-                [x.flatten(0, 1) for x in (image, found.labels, found.scores, found.xyxy * scale)]
-            )
+    find, parts = detection(detector, hardware, above), []
+    for places, scale, batch in sweep(ImageSet(images.pictures), sizing, hardware):
+        xyxy, labels, scores = find(batch)
+        columns = places[:, None].expand_as(labels), labels.clone(), scores.clone(), xyxy * scale
+        parts.append([column.flatten(0, 1) for column in columns])
     image, label, score, xyxy = (torch.cat(column).cpu() for column in zip(*parts, strict=True))
     real = label != EMPTY
     return {"image": image[real], "label": label[real], "score": score[real], "xyxy": xyxy[real]}

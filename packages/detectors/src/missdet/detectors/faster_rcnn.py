@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from missdet.detectors.backbones import Backbone
 from missdet.detectors.batches import EMPTY, Boxes, Detections, Features, Images, Losses
-from missdet.detectors.geometry import clip, constant, decode, take, wider_than
+from missdet.detectors.geometry import clip, constant, decode
 from missdet.detectors.heads import Predictor, build_head, class_deltas
 from missdet.detectors.interface import Detector
 from missdet.detectors.necks import Neck
-from missdet.detectors.nms import HAS_KERNEL, nms
+from missdet.detectors.nms import HAS_KERNEL, best_detections
 from missdet.detectors.pyramid import roi_align
 from missdet.detectors.rpn import Proposals, Rpn
 from missdet.detectors.sampling import Sample, draw, image_mean, label, overlaps
@@ -112,13 +112,9 @@ class FasterRcnn(Detector):
             few = min(self.classes, max(1, math.ceil(1 / max(above, 1e-6)) - 1))
             scores, labels = logits.softmax(-1)[..., :-1].topk(few, sorted=False)
             xyxy = self.regress(proposals.xyxy, deltas, labels, features.sizes)
-            valid = ((scores > above) & proposals.valid[..., None]).flatten(1)
-            scores, labels = scores.flatten(1), labels.flatten(1)
-            kept, filled = nms(xyxy, scores, valid & wider_than(xyxy, 1e-2), labels, 0.5, count)
-            return Detections(
-                take(xyxy, kept) * filled[..., None],
-                labels.gather(1, kept).where(filled, EMPTY),
-                scores.gather(1, kept) * filled,
+            scores = scores * proposals.valid[..., None]
+            return best_detections(
+                Detections(xyxy, labels.flatten(1), scores.flatten(1)), above, count
             )
 
     def predictor(self, wide: bool = False) -> nn.Module:

@@ -6,7 +6,8 @@ import torch
 import torchvision
 from torch import Tensor
 
-from missdet.detectors.geometry import take
+from missdet.detectors.batches import EMPTY, Detections
+from missdet.detectors.geometry import take, wider_than
 
 HAS_KERNEL = find_spec("triton") is not None
 """Whether CUDA tensors are suppressed without a wait for the device."""
@@ -30,6 +31,17 @@ def nms(
         survivors = _survivors
     kept = survivors(boxes, counts, overlap, min(count, boxes.shape[1]))
     return order.gather(1, kept.clamp(min=0)), kept >= 0
+
+
+def best_detections(candidates: Detections, above: float, count: int) -> Detections:
+    """The best `count` candidates scored over `above`, after suppression within each class."""
+    xyxy, labels, scores = candidates
+    kept, filled = nms(xyxy, scores, (scores > above) & wider_than(xyxy, 1e-2), labels, 0.5, count)
+    return Detections(
+        take(xyxy, kept) * filled[..., None],
+        labels.gather(1, kept).where(filled, EMPTY),
+        scores.gather(1, kept) * filled,
+    )
 
 
 def _survivors(boxes: Tensor, counts: Tensor, overlap: float, count: int) -> Tensor:

@@ -1,0 +1,110 @@
+"""torchvision's Faster R-CNN with the architecture, settings and weights of one of ours."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection import FasterRCNN
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
+
+from missdet.detectors.backbones import FoldedConv
+from missdet.detectors.faster_rcnn import FasterRcnn
+
+
+class Setting(NamedTuple):
+    bf16: bool  # with channels-last
+    fused_norm: bool  # BatchNorm2d in evaluation mode, which is faster than FrozenBatchNorm2d
+
+
+SETTINGS = {
+    "default": Setting(bf16=False, fused_norm=False),
+    "bf16": Setting(bf16=True, fused_norm=False),
+    "bf16, fused norm": Setting(bf16=True, fused_norm=True),
+}
+
+
+class _Maps(nn.Module):
+    def __init__(self, ours: FasterRcnn, setting: Setting) -> None:
+        super().__init__()
+        self.body, self.neck = _unfolded(ours.backbone.body, setting), copy.deepcopy(ours.neck)
+        self.out_channels = ours.neck.channels
+        self.layout = torch.channels_last if setting.bf16 else torch.contiguous_format
+
+    def forward(self, pixels: Tensor) -> dict[str, Tensor]:
+        maps = self.neck(self.body(pixels.contiguous(memory_format=self.layout)))
+        return {str(number): level for number, level in enumerate(maps)}
+
+
+def _unfolded(module: nn.Module, setting: Setting) -> nn.Module:
+    """A copy in which each folded convolution is a convolution and a frozen norm again."""
+    module = copy.deepcopy(module)
+    for name, folded in list(module.named_modules()):
+        if isinstance(folded, FoldedConv):
+            width, inputs, size, _ = folded.weight.shape
+            conv = nn.Conv2d(inputs, width, size, *folded.geometry, bias=False)
+            conv.weight = folded.weight
+            norm = nn.BatchNorm2d(width) if setting.fused_norm else FrozenBatchNorm2d(width)
+            own = {"weight": folded.scale.flatten() * (1 + norm.eps) ** 0.5, "bias": folded.shift}
+            norm.requires_grad_(False).load_state_dict(norm.state_dict() | own)
+            module.set_submodule(name, nn.Sequential(conv, norm))
+    return module
+
+
+def _head(ours: FasterRcnn, setting: Setting) -> nn.Module:
+    if ours.settings.head == "resnet":
+        stage = _unfolded(ours.head.get_submodule("stage"), setting)
+        return nn.Sequential(stage, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    head, state = TwoMLPHead(ours.neck.channels * ours.settings.pool**2, ours.width), {}
+    for name, tensor in ours.head.state_dict().items():
+        state[name.replace("1.", "fc6.").replace("3.", "fc7.")] = tensor
+    channels_first = state["fc6.weight"].unflatten(1, (-1, ours.neck.channels)).mT.flatten(1)
+    head.load_state_dict(state | {"fc6.weight": channels_first})
+    return head
+
+
+def _predictor(ours: FasterRcnn) -> nn.Module:
+    predictor, state = FastRCNNPredictor(ours.width, ours.classes + 1), {}
+    for kind, tensor in ours.predict.classifier.state_dict().items():
+        state[f"cls_score.{kind}"] = tensor.roll(1, 0)  # their background comes first
+    for kind, tensor in ours.predict.regressor.state_dict().items():
+        every = [tensor] * (ours.classes if ours.settings.agnostic else 1)
+        state[f"bbox_pred.{kind}"] = torch.cat([tensor[:4], *every])
+    predictor.load_state_dict(state)
+    return predictor
+
+
+def torchvision_twin(ours: FasterRcnn, setting: Setting) -> FasterRCNN:
+    """It takes images that are already at their size, as ours does."""
+    settings, levels = ours.settings, len(ours.neck.pooled_strides)
+    model = FasterRCNN(
+        _Maps(ours, setting),
+        image_mean=ours.backbone.mean.flatten().tolist(),
+        image_std=ours.backbone.std.flatten().tolist(),
+        size_divisible=settings.sizing.pad,
+        rpn_anchor_generator=AnchorGenerator(
+            tuple(ours.rpn.sizes), (settings.anchor_ratios,) * len(ours.rpn.sizes)
+        ),
+        rpn_pre_nms_top_n_train=settings.train_proposals[0],
+        rpn_post_nms_top_n_train=settings.train_proposals[1],
+        rpn_pre_nms_top_n_test=settings.test_proposals[0],
+        rpn_post_nms_top_n_test=settings.test_proposals[1],
+        rpn_batch_size_per_image=settings.anchor_samples,
+        box_roi_pool=MultiScaleRoIAlign(list(map(str, range(levels))), settings.pool, 2),
+        box_head=_head(ours, setting),
+        box_predictor=_predictor(ours),
+        box_batch_size_per_image=settings.roi_samples,
+    )
+    model.transform.resize = lambda image, target=None: (image, target)
+    state = {f"conv.0.0.{kind}": x for kind, x in ours.rpn.conv.state_dict().items()}
+    for kind, tensor in ours.rpn.output.state_dict().items():
+        anchors = tensor.unflatten(0, (-1, 5))
+        for name, part in (
+            ("cls_logits", anchors[:, 0]),
+            ("bbox_pred", anchors[:, 1:].flatten(0, 1)),
+        ):
+            state[f"{name}.{kind}"] = part[..., None, None] if kind == "weight" else part
+    model.rpn.head.load_state_dict(state)
+    return model.to(ours.backbone.mean.device, memory_format=model.backbone.layout)
