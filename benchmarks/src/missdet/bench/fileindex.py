@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from missdet.adapters.store import replacing
+from missdet.bench.stage import whole_parquet
 from missdet.splits.images import image_size
 
 _STAMP = {"path": pl.String, "bytes": pl.Int64, "modified": pl.Int64, "changed": pl.Int64}
@@ -24,7 +25,8 @@ class FileIndex:
 
     def __init__(self, file: Path) -> None:
         self.file, self.grown = file, False
-        self.table = pl.read_parquet(file) if file.is_file() else pl.DataFrame([], _STAMP | _FACTS)
+        whole = whole_parquet(file)
+        self.table = pl.read_parquet(file) if whole else pl.DataFrame([], _STAMP | _FACTS)
 
     def facts(self, paths: Iterable[str]) -> pl.DataFrame:
         """`path, digest, real_width, real_height` for each file."""

@@ -1,14 +1,19 @@
 """The work that is left: stages to train, and detections to make with them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from missdet.bench.codehash import code_digest
 from missdet.bench.config import digest
-from missdet.bench.plan import Cell, stages_of
+from missdet.bench.fileindex import FileIndex
+from missdet.bench.plan import Cell, stage_code, stages_of
+from missdet.bench.provenance import commit
 from missdet.bench.samples import Samples
 from missdet.bench.stage import Output, Stage
+from missdet.splits import InputError
+
+_DETECTING = "missdet.bench.detecting"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +22,11 @@ class Evaluation:
 
     images: Samples
     ids: list[str]
+    code: str = field(default_factory=lambda: code_digest(_DETECTING))
 
     @cached_property
     def name(self) -> str:
-        return digest(self.images.digest, self.ids, code_digest("missdet.bench.detecting"))
+        return digest(self.images.digest, self.ids, self.code)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,9 @@ class Job:
     out: Output
     evaluation: Evaluation | None  # None where the stage only leads to others
     label: str  # for people
+    needs: str | None  # the stage that must be trained first
+    save_seconds: float
+    commit: str | None  # of the code that it was planned with
 
 
 def label(stage: Stage, cells: Sequence[Cell]) -> str:
@@ -53,12 +62,42 @@ def labels(cells: Sequence[Cell]) -> dict[Stage, str]:
     return {stage: label(stage, using) for stage, using in users.items()}
 
 
-def pending_jobs(cells: Sequence[Cell], out: Output, evaluation: Evaluation) -> list[Job]:
+def pending_jobs(
+    cells: Sequence[Cell], out: Output, evaluation: Evaluation, save_seconds: float
+) -> list[Job]:
     """In an order in which each stage follows the one that it starts from."""
     scored = {cell.stages[-1] for cell in cells}
     jobs = []
     for stage, text in labels(cells).items():
-        detect = stage in scored and not out.detections(stage.name, evaluation.name).exists()
-        if detect or not out.trained(stage.name):
-            jobs.append(Job(stage, out, evaluation if detect else None, text))
+        detect = stage in scored and not out.detected(stage.name, evaluation.name)
+        if not (trained := out.trained(stage.name)) or detect:
+            on, needs = evaluation if detect else None, None if trained else stage.parent
+            jobs.append(Job(stage, out, on, text, needs, save_seconds, commit()))
     return jobs
+
+
+def require_planned_code(stage: Stage, evaluation: Evaluation | None = None) -> None:
+    """Other code would store its result under the planned code's name."""
+    detecting = evaluation and evaluation.code != code_digest(_DETECTING)
+    if detecting or stage.code != stage_code(stage.method):
+        raise InputError(
+            f"The code of {stage.method.name} has changed since this run was planned. "
+            "Run the command again."
+        )
+
+
+def require_planned_images(out: Output, sets: Iterable[Samples]) -> None:
+    """A job may start days after its plan was made."""
+    planned = {
+        path: content
+        for each in sets
+        for path, content in zip(each.paths, each.digests, strict=True)
+        if not path.startswith(str(out.generated))
+    }
+    if planned:
+        found = FileIndex(out.file_index).facts(planned)
+        for path, content in found.select("path", "digest").iter_rows():
+            if content != planned[path]:
+                raise InputError(
+                    f"{path} has changed since this run was planned. Run the command again."
+                )

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from missdet.adapters.declaration import Access
+from missdet.bench.engines.local import Local, parse_devices
 from missdet.bench.fileindex import FileIndex
 from missdet.bench.jobs import Evaluation, labels, pending_jobs
 from missdet.bench.parts import absent_files, load_parts
@@ -40,6 +41,7 @@ def _require_writable(out: Output) -> None:
 def run_matrix(request: Request) -> pl.DataFrame:
     """The request's rows of results.csv. Every check comes before any training."""
     track, matrix, out = _matrix(request)
+    devices = parse_devices(request.devices, request.workers)
     parts = load_parts(track, request.data, out.generated)
     _require_writable(out)
     index = FileIndex(out.file_index)
@@ -48,23 +50,20 @@ def run_matrix(request: Request) -> pl.DataFrame:
     cells = matrix.cells(data.classes, data.grant)
     truth = data.sets[request.on]
     evaluation = Evaluation(data.samples(request.on).unlabelled, truth.images["id"].to_list())
-    recorder = Recorder(out, truth, track.protocol, evaluation.name)
+    recorder = Recorder(out, truth, track.protocol, evaluation.name, request.track)
     records = {}
     try:
-        if jobs := pending_jobs(cells, out, evaluation):
-            from missdet.bench import engine, worker
-
-            untrained = [job.stage for job in jobs if not out.trained(job.stage.name)]
-            worker.check_settings(untrained)
-            worker.check_detectors(untrained)
-            for name in "source", "target", request.on:
-                parts[name].make_files()
-            for job, failure in engine.run_jobs(jobs):
-                for cell in cells:
-                    if failure and job.stage in cell.stages:
-                        records[cell.key] = recorder.record(cell, *failure)
-                    elif job.stage is cell.stages[-1]:
-                        records[cell.key] = recorder.record(cell)
+        if jobs := pending_jobs(cells, out, evaluation, request.save_seconds):
+            with Local(devices, request.workers, request.isolate) as engine:
+                engine.prepare([j.stage for j in jobs if not out.trained(j.stage.name)], len(jobs))
+                for name in "source", "target", request.on:
+                    parts[name].make_files()
+                for job, failure in engine.run(jobs):
+                    for cell in cells:
+                        if failure and job.stage in cell.stages:
+                            records[cell.key] = recorder.record(cell, *failure)
+                        elif job.stage is cell.stages[-1]:
+                            records[cell.key] = recorder.record(cell)
         return as_table(records.get(cell.key) or recorder.record(cell) for cell in cells)
     finally:
         write_results(out)

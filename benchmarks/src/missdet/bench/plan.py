@@ -12,7 +12,7 @@ from missdet.bench.codehash import code_digest
 from missdet.bench.fileindex import file_digest
 from missdet.bench.options import parse_seeds, parse_sweeps, variants
 from missdet.bench.samples import Grant
-from missdet.bench.stage import Stage
+from missdet.bench.stage import Method, Stage
 from missdet.bench.track import Track
 from missdet.detectors.settings import YoloSettings
 from missdet.splits import InputError, missing_classes, parse_matrix
@@ -31,6 +31,10 @@ class Request:
     on: str = "test"
     data: Path | None = None
     out: Path = Path("runs")
+    devices: str | None = None  # by default every visible GPU, else the CPU
+    workers: int = 1  # on each device
+    isolate: bool = False  # even a single worker is a process of its own, as on the command line
+    save_seconds: float = 120  # between checkpoints within a stage
 
 
 class Key(NamedTuple):
@@ -97,7 +101,7 @@ class Matrix:
                             classes=classes,
                             seed=seed,
                             grant=grant(method.declared.access, gone[ratio]),
-                            code=code_digest(method.file, "missdet.bench.training"),
+                            code=stage_code(method),
                             parent=stages[-1].name if stages else None,
                         )
                         stages.append(known.setdefault(stage.name, stage))
@@ -105,6 +109,10 @@ class Matrix:
                     key = Key(track.name, self.detector, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
         return cells
+
+
+def stage_code(method: Method) -> str:
+    return code_digest(method.file, "missdet.bench.training")
 
 
 def _needing_rois(chain: Chain) -> list[str]:

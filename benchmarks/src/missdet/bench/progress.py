@@ -1,15 +1,24 @@
 """Progress on standard error: bars on a terminal, and a line for each stage anywhere."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rich import progress
 from rich.console import Console
 
+from missdet.bench.jobs import Job
+from missdet.bench.state import Failure, Pulse
+
 if TYPE_CHECKING:
     from missdet.adapters.loop import Progress
+
+
+@dataclass
+class _Shown:
+    task: progress.TaskID
+    start: float
+    step: str = ""
 
 
 class Bars(progress.Progress):
@@ -30,29 +39,33 @@ class Bars(progress.Progress):
             speed_estimate_period=3600,
         )
         self.jobs, self.ended = jobs, 0
+        self.running: dict[Job, _Shown] = {}
+        self.awaited: set[Job] = set()
         self.overall = self.add_task("Stages", total=jobs, loss="")
 
-    @contextmanager
-    def job(self, label: str) -> Iterator[Callable[["Progress"], None]]:
-        start, shown = time.monotonic(), None
-        task = self.add_task(label, total=None, loss="")
+    def begin(self, job: Job) -> None:
+        self.running[job] = _Shown(self.add_task(job.label, total=None, loss=""), time.monotonic())
 
-        def report(now: "Progress") -> None:
-            nonlocal shown, task
-            if now.step != shown:  # a new bar, so that the last step's speed does not count
-                self.remove_task(task)
-                text, shown = f"{label}: {now.step}", now.step
-                task = self.add_task(text, total=now.total or None, completed=now.done, loss="")
-            loss = sum(value for name, value in now.losses.items() if name != "gradient")
-            self.update(task, completed=now.done, loss=f"loss {loss:.3f}" if now.losses else "")
+    def show(self, job: Job, now: "Progress | Pulse") -> None:
+        shown = self.running[job]
+        if now.step != shown.step:  # a new bar, so that the last step's speed does not count
+            self.remove_task(shown.task)
+            text, shown.step = f"{job.label}: {now.step}", now.step
+            shown.task = self.add_task(text, total=now.total or None, completed=now.done, loss="")
+        loss = sum(value for name, value in now.losses.items() if name != "gradient")
+        self.update(shown.task, completed=now.done, loss=f"loss {loss:.3f}" if now.losses else "")
 
-        try:
-            yield report
-        finally:
-            self.remove_task(task)
-            self.advance(self.overall)
-            self.ended += 1
-            seconds = time.monotonic() - start
-            self.console.print(
-                f"[{self.ended}/{self.jobs}] {label}: {seconds:.1f} s", soft_wrap=True
-            )
+    def held(self, job: Job) -> None:
+        self.remove_task(self.running.pop(job).task)
+        if job not in self.awaited:
+            self.awaited.add(job)
+            self.console.print(f"{job.label}: another command is at it", soft_wrap=True)
+
+    def end(self, job: Job, failure: Failure | None) -> None:
+        shown = self.running.pop(job)
+        self.remove_task(shown.task)
+        self.advance(self.overall)
+        self.ended += 1
+        outcome = f"{failure.status} after " if failure else ""
+        took = f"{outcome}{time.monotonic() - shown.start:.1f} s"
+        self.console.print(f"[{self.ended}/{self.jobs}] {job.label}: {took}", soft_wrap=True)

@@ -42,9 +42,11 @@ def read_records(out: Output) -> list[Table]:
 class Recorder:
     """Scores cells against one set, and stores their records."""
 
-    def __init__(self, out: Output, truth: Dataset, protocol: str, evaluation: str) -> None:
+    def __init__(
+        self, out: Output, truth: Dataset, protocol: str, evaluation: str, track: str
+    ) -> None:
         self.out, self.truth, self.protocol, self.evaluation = out, truth, protocol, evaluation
-        self.fingerprint = truth.fingerprint()
+        self.fingerprint, self.track = truth.fingerprint(), track
 
     def record(self, cell: Cell, status: str = "ok", cause: str | None = None) -> Table:
         """A cell's record, scored again only if something that it rests on has changed."""
@@ -52,6 +54,8 @@ class Recorder:
         record = {
             "format": FORMAT,
             **cell.key._asdict(),
+            "track_argument": self.track,
+            "methods_argument": cell.chain.argument,
             "status": status,
             "cause": cause,
             "protocol": self.protocol,

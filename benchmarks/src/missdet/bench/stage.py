@@ -1,5 +1,7 @@
 """A stage: one method on one split with one seed, in a folder named by a hash of its inputs."""
 
+import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +57,24 @@ class Stage:
         return f"{self.method.name}-{digest(self.method.name, self.settings, self.inputs)}"
 
 
+def read_json(file: Path) -> Table:
+    """A file's table, which is empty if the file is absent or damaged."""
+    try:
+        table = json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return table if isinstance(table, dict) else {}
+
+
+def whole_parquet(file: Path) -> bool:
+    """Whether the file is there up to its closing mark."""
+    try:
+        with file.open("rb") as opened:
+            return opened.seek(-4, os.SEEK_END) > 0 and opened.read() == b"PAR1"
+    except OSError:
+        return False
+
+
 @dataclass(frozen=True)
 class Output:
     """The layout of an output folder."""
@@ -62,7 +82,7 @@ class Output:
     root: Path
 
     def stage(self, name: str) -> Path:
-        return self.root / "stages" / name
+        return self.root.joinpath("stages", name)
 
     def weights(self, name: str) -> Path:
         return self.stage(name) / "weights.safetensors"
@@ -75,7 +95,25 @@ class Output:
         return self.stage(name) / f"detections-{evaluation}.parquet"
 
     def trained(self, name: str) -> bool:
-        return self.description(name).exists() and self.weights(name).exists()
+        """Whether the stage has finished, and its weights are still whole."""
+        size = read_json(self.description(name)).get("bytes")
+        return bool(size) and (file := self.weights(name)).exists() and file.stat().st_size == size
+
+    def detected(self, name: str, evaluation: str) -> bool:
+        return whole_parquet(self.detections(name, evaluation))
+
+    def log(self, name: str) -> Path:
+        return self.stage(name) / "log.txt"
+
+    def pulse(self, name: str) -> Path:
+        return self.stage(name) / "progress.json"
+
+    def failure(self, name: str) -> Path:
+        return self.stage(name) / "failure.json"
+
+    def lock(self, name: str) -> Path:
+        """For a stage, or for another thing that one process writes at a time."""
+        return self.root / "locks" / f"{name}.lock"
 
     @property
     def steps(self) -> Path:

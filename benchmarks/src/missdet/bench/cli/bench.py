@@ -28,6 +28,11 @@ def bench(
         Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
     ] = None,
     out: Annotated[Path, Option(help="The folder for stages and results.")] = Path("runs"),
+    devices: Annotated[
+        str | None, Option(help="Such as cpu or 0,2. By default every visible GPU, else the CPU.")
+    ] = None,
+    workers: Annotated[int, Option(help="Stages at a time on each device.")] = 1,
+    save_seconds: Annotated[float, Option(min=0, help="Between saves within a stage.")] = 120,
     dry_run: Annotated[bool, Option("--dry-run", help="List the stages; train nothing.")] = False,
 ) -> None:
     """Train and score methods at each share of missing classes."""
@@ -48,6 +53,10 @@ def bench(
         on=on,
         data=data,
         out=out,
+        devices=devices,
+        workers=workers,
+        isolate=True,
+        save_seconds=save_seconds,
     )
     if dry_run:
         plan = plan_matrix(request)

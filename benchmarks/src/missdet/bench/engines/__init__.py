@@ -1,0 +1,1 @@
+"""Where jobs run: on this machine's devices, or under SLURM."""

@@ -1,0 +1,145 @@
+"""Running jobs on this machine: each as soon as its inputs exist and a worker is free."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from functools import partial
+from graphlib import TopologicalSorter
+from typing import Any
+
+from filelock import Timeout
+
+from missdet.bench.engines.processes import Inline, Separate, end
+from missdet.bench.jobs import Job
+from missdet.bench.progress import Bars
+from missdet.bench.stage import Stage
+from missdet.bench.state import Failure, mark, read_pulse
+from missdet.bench.stopping import Stopped
+from missdet.splits import InputError
+
+MOST_WORKERS = 64
+_TICK = 0.5  # seconds between looks at the workers' progress, and at stages that others hold
+
+
+def parse_devices(text: str | None, workers: int) -> list[str]:
+    """From `cpu`, `cuda:0,cuda:2` or `0,2`."""
+    devices = []
+    for word in filter(None, (text or "").lower().replace(",", " ").split()):
+        gpu = re.fullmatch(r"cuda|(?:cuda:)?(\d{1,3})", word)
+        if not gpu and word not in ("cpu", "mps"):
+            raise InputError(f"--devices: cannot read '{word}'. Write cpu, cuda:0,cuda:2 or 0,2.")
+        devices.append(f"cuda:{int(gpu[1] or 0)}" if gpu else word)
+    if not 1 <= workers * max(1, len(devices)) <= MOST_WORKERS:
+        raise InputError(f"--workers: ask for 1 to {MOST_WORKERS} in all.")
+    return devices
+
+
+@dataclass
+class _Slot:
+    device: str
+    worker: Separate | Inline | None = None
+    job: Job | None = None
+    future: Future[Any] = field(default_factory=Future)
+
+
+class Local:
+    """Use it in a `with` block: `prepare`, then `run`."""
+
+    def __init__(self, devices: list[str], workers: int, isolate: bool) -> None:
+        self.devices, self.workers, self.isolate = devices, workers, isolate
+        self.slots: list[_Slot] = []
+        self.stages: list[Stage] = []
+
+    def __enter__(self) -> "Local":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pooled = [slot.worker for slot in self.slots if isinstance(slot.worker, Separate)]
+        end(pooled, [slot.future for slot in self.slots if slot.job and slot.worker in pooled])
+
+    def prepare(self, stages: list[Stage], jobs: int) -> None:
+        """Check the devices and the stages to train, and start no more workers than jobs."""
+        first = Separate() if self.isolate else Inline()
+        self.slots, self.stages = [_Slot("", first)], stages
+        try:
+            devices = first.call("usable_devices", self.devices).result()
+            self.slots = [_Slot(device) for device in (devices * self.workers)[:jobs]]
+            if self.isolate or len(self.slots) == 1:
+                self.slots[0].worker = first
+                first.call("share_cores", len(self.slots))
+            for slot in self.slots:
+                slot.worker = slot.worker or self._new_worker()
+            for check in "check_settings", "check_detectors":
+                first.call(check, stages).result()
+        except BrokenProcessPool:
+            assert isinstance(first, Separate)
+            raise InputError(f"Nothing could start: {first.death()}.") from None
+
+    def _new_worker(self) -> Separate:
+        worker = Separate()
+        worker.call("share_cores", len(self.slots))
+        worker.call("check_settings", self.stages)
+        return worker
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Failure | None]]:
+        """Yield each job as it ends. One that starts from a failed stage is not run."""
+        named = {job.stage.name: job for job in jobs}
+        graph = TopologicalSorter(
+            {job: [named[job.needs]] if job.needs in named else [] for job in jobs}
+        )
+        graph.prepare()
+        ready = dict.fromkeys(graph.get_ready(), 0.0)  # with the time from which to try each
+        with Bars(len(jobs)) as bars:
+            while ready or any(slot.job for slot in self.slots):
+                self._start(ready, bars)
+                if futures := [slot.future for slot in self.slots if slot.job]:
+                    wait(futures, _TICK, FIRST_COMPLETED)
+                else:
+                    time.sleep(_TICK)
+                for slot in self.slots:
+                    if (job := slot.job) is None:
+                        continue
+                    if not slot.future.done():
+                        bars.show(job, read_pulse(job.out, job.stage.name))
+                        continue
+                    try:
+                        failure = self._outcome(slot, job)
+                    except Timeout:
+                        ready[job] = time.monotonic() + 2 * _TICK
+                        bars.held(job)
+                        continue
+                    bars.end(job, failure)
+                    if not failure:
+                        graph.done(job)
+                        ready |= dict.fromkeys(graph.get_ready(), 0.0)
+                    if isinstance(slot.worker, Separate):  # it works on while this job is scored
+                        self._start(ready, bars)
+                    yield job, failure
+
+    def _start(self, ready: dict[Job, float], bars: Bars) -> None:
+        for slot in self.slots:
+            due = (job for job, moment in ready.items() if moment <= time.monotonic())
+            if slot.job is None and (job := next(due, None)):
+                del ready[job]
+                bars.begin(job)
+                slot.worker = slot.worker or self._new_worker()
+                slot.future = slot.worker.start(job, slot.device, partial(bars.show, job))
+                slot.job = job
+
+    def _outcome(self, slot: _Slot, job: Job) -> Failure | None:
+        slot.job, worker = None, slot.worker
+        try:
+            failure: Failure | None = slot.future.result()
+        except (BrokenProcessPool, Stopped) as error:
+            if not isinstance(worker, Separate) or not slot.future.exception():
+                raise
+            stopped = isinstance(error, Stopped)
+            cause = f"its worker was stopped by {error}" if stopped else worker.death()
+            failure = mark(job.out, job.stage.name, "failed", f"{job.label}: {cause}")
+        if failure and failure.status == "failed" and isinstance(worker, Separate):
+            end([worker], [])  # after an error, its GPU context may be of no more use
+            slot.worker = None
+        return failure

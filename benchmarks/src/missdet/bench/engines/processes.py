@@ -1,0 +1,113 @@
+"""Workers: a process that lives from job to job, or this process in its place."""
+
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from missdet.bench.jobs import Job
+from missdet.bench.stopping import Stop
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_stop, _busy = Stop(), threading.Lock()  # of a worker's own process
+
+
+def _call(function: str, *args: Any) -> Any:
+    """By name, so that the process that hands out the jobs needs no torch."""
+    return getattr(importlib.import_module("missdet.bench.worker"), function)(*args)
+
+
+def _attempt(job: Job, device: str) -> Any:
+    with _busy:
+        return _call("attempt", job, device, _stop)
+
+
+def _begin() -> None:
+    logging.basicConfig(format="%(message)s")
+    for number in _SIGNALS:
+        signal.signal(number, _stop.ask)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    signal.raise_signal(signal.SIGTERM)
+    with _busy:  # until the stage has saved
+        os._exit(1)
+
+
+class Separate:
+    """A pool of one, because a process that dies breaks its whole pool."""
+
+    def __init__(self) -> None:
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin)
+        others = multiprocessing.active_children()
+        self.pool.submit(_call, "usable_devices", [])  # starts it, and its imports
+        (self.process,) = set(multiprocessing.active_children()) - set(others)
+
+    def call(self, function: str, *args: Any) -> Future[Any]:
+        return self._submit(_call, function, *args)
+
+    def start(self, job: Job, device: str, show: Callable[[Any], None]) -> Future[Any]:
+        """`show` is not called: the job's progress is in its stage's pulse."""
+        return self._submit(_attempt, job, device)
+
+    def _submit(self, *call: Any) -> Future[Any]:
+        try:
+            return self.pool.submit(*call)
+        except BrokenProcessPool as error:
+            return _ended(error)
+
+    def death(self) -> str:
+        self.pool.shutdown()
+        code = self.process.exitcode or 0
+        if code >= 0:
+            return f"its worker ended with status {code}"
+        hint = ", which often means too little memory" * (-code == signal.SIGKILL)
+        return f"its worker was killed by {signal.Signals(-code).name}{hint}"
+
+
+class Inline:
+    """This process as the only worker. A job has ended by the time `start` returns."""
+
+    def call(self, function: str, *args: Any) -> Future[Any]:
+        try:
+            result = _call(function, *args)
+        except Exception as error:
+            return _ended(error)
+        future: Future[Any] = Future()
+        future.set_result(result)
+        return future
+
+    def start(self, job: Job, device: str, show: Callable[[Any], None]) -> Future[Any]:
+        with (stop := Stop()).on(*_SIGNALS):
+            future = self.call("attempt", job, device, stop, show)
+        stop.check()
+        return future
+
+
+def _ended(error: Exception) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_exception(error)
+    return future
+
+
+def end(workers: list[Separate], running: list[Future[Any]]) -> None:
+    """Let the running stages save, unless a second Ctrl-C comes first."""
+    try:
+        for worker in workers:
+            worker.process.terminate()
+        for future in running:
+            future.exception()
+    finally:
+        for worker in workers:
+            worker.process.kill()
+            worker.pool.shutdown()
