@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from rich import progress
 from rich.console import Console
 
-from missdet.bench.jobs import Job
 from missdet.bench.state import Failure, Pulse
 
 if TYPE_CHECKING:
@@ -16,13 +15,17 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Shown:
+    label: str
     task: progress.TaskID
     start: float
     step: str = ""
 
 
 class Bars(progress.Progress):
-    """One bar for the whole matrix and one for each running step, with the time left."""
+    """One bar for the whole matrix and one for each running step, with the time left.
+
+    A running method can reach this object, so it knows stages by name and holds no job.
+    """
 
     def __init__(self, jobs: int) -> None:
         console = Console(stderr=True, highlight=False, markup=False, emoji=False)
@@ -39,33 +42,36 @@ class Bars(progress.Progress):
             speed_estimate_period=3600,
         )
         self.jobs, self.ended = jobs, 0
-        self.running: dict[Job, _Shown] = {}
-        self.awaited: set[Job] = set()
+        self.running: dict[str, _Shown] = {}
+        self.awaited: set[str] = set()
         self.overall = self.add_task("Stages", total=jobs, loss="")
 
-    def begin(self, job: Job) -> None:
-        self.running[job] = _Shown(self.add_task(job.label, total=None, loss=""), time.monotonic())
+    def begin(self, stage: str, label: str) -> None:
+        self.running[stage] = _Shown(
+            label, self.add_task(label, total=None, loss=""), time.monotonic()
+        )
 
-    def show(self, job: Job, now: "Progress | Pulse") -> None:
-        shown = self.running[job]
+    def show(self, stage: str, now: "Progress | Pulse") -> None:
+        shown = self.running[stage]
         if now.step != shown.step:  # a new bar, so that the last step's speed does not count
             self.remove_task(shown.task)
-            text, shown.step = f"{job.label}: {now.step}", now.step
+            text, shown.step = f"{shown.label}: {now.step}", now.step
             shown.task = self.add_task(text, total=now.total or None, completed=now.done, loss="")
         loss = sum(value for name, value in now.losses.items() if name != "gradient")
         self.update(shown.task, completed=now.done, loss=f"loss {loss:.3f}" if now.losses else "")
 
-    def held(self, job: Job) -> None:
-        self.remove_task(self.running.pop(job).task)
-        if job not in self.awaited:
-            self.awaited.add(job)
-            self.console.print(f"{job.label}: another command is at it", soft_wrap=True)
+    def held(self, stage: str) -> None:
+        shown = self.running.pop(stage)
+        self.remove_task(shown.task)
+        if stage not in self.awaited:
+            self.awaited.add(stage)
+            self.console.print(f"{shown.label}: another command is at it", soft_wrap=True)
 
-    def end(self, job: Job, failure: Failure | None) -> None:
-        shown = self.running.pop(job)
+    def end(self, stage: str, failure: Failure | None) -> None:
+        shown = self.running.pop(stage)
         self.remove_task(shown.task)
         self.advance(self.overall)
         self.ended += 1
         outcome = f"{failure.status} after " if failure else ""
         took = f"{outcome}{time.monotonic() - shown.start:.1f} s"
-        self.console.print(f"[{self.ended}/{self.jobs}] {job.label}: {took}", soft_wrap=True)
+        self.console.print(f"[{self.ended}/{self.jobs}] {shown.label}: {took}", soft_wrap=True)

@@ -103,15 +103,15 @@ class Local:
                     if (job := slot.job) is None:
                         continue
                     if not slot.future.done():
-                        bars.show(job, read_pulse(job.out, job.stage.name))
+                        bars.show(job.stage.name, read_pulse(job.out, job.stage.name))
                         continue
                     try:
                         failure = self._outcome(slot, job)
                     except Timeout:
                         ready[job] = time.monotonic() + 2 * _TICK
-                        bars.held(job)
+                        bars.held(job.stage.name)
                         continue
-                    bars.end(job, failure)
+                    bars.end(job.stage.name, failure)
                     if not failure:
                         graph.done(job)
                         ready |= dict.fromkeys(graph.get_ready(), 0.0)
@@ -124,9 +124,10 @@ class Local:
             due = (job for job, moment in ready.items() if moment <= time.monotonic())
             if slot.job is None and (job := next(due, None)):
                 del ready[job]
-                bars.begin(job)
+                bars.begin(job.stage.name, job.label)
                 slot.worker = slot.worker or self._new_worker()
-                slot.future = slot.worker.start(job, slot.device, partial(bars.show, job))
+                show = partial(bars.show, job.stage.name)
+                slot.future = slot.worker.start(job, slot.device, show)
                 slot.job = job
 
     def _outcome(self, slot: _Slot, job: Job) -> Failure | None:
