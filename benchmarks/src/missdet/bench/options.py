@@ -6,12 +6,9 @@ from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
-from missdet.bench.catalogue import Chain
+from missdet.bench.catalogue import SHARED, Chain
 from missdet.bench.config import Table, merge
 from missdet.splits import InputError
-
-SHARED = ("detector", "augment", "schedule")
-"""What `--set` can change besides a method's settings."""
 
 MOST_SEEDS = 1000
 

@@ -1,0 +1,169 @@
+"""Methods that live outside the repository: by path, and behind entry points."""
+
+import pickle
+import subprocess
+import sys
+
+import pytest
+from safetensors.torch import load_file
+
+from missdet.bench import catalogue
+from missdet.bench.catalogue import parse_chains
+from missdet.bench.plan import stages_of
+from missdet.splits import InputError
+
+HEAD = """
+from missdet.adapters.declaration import method
+from missdet.adapters.run import Run
+from missdet.adapters.settings import Settings
+"""
+
+
+def source(name, body="pass", **declared):
+    words = ", ".join(f"{k}={v!r}" for k, v in ({"access": "source"} | declared).items())
+    return f"\n@method({words})\ndef {name}(run: Run, settings: Settings):\n    {body}\n"
+
+
+def marking(name, value):
+    """A method that sets every parameter of the predictor to a value."""
+    return source(name, f"for p in run.detector.predictor().parameters(): p.data.fill_({value})")
+
+
+def marks(tiny, results):
+    def mark(stage):
+        weights = load_file(tiny.out / "stages" / stage / "weights.safetensors")
+        return max(x.max().item() for x in weights.values() if x.min() == x.max())
+
+    return [mark(stage) for stage in results["stage"]]
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+
+    return write
+
+
+def rows(text):
+    chains = parse_chains(text, "source-longer")
+    for chain in chains:
+        assert parse_chains(chain.argument, "unbiased-teacher") == [chain]
+    return {chain.name: chain.argument for chain in chains}
+
+
+@pytest.mark.parametrize(
+    "path", ["m.py", "my ideas/a b.py", "c++/m.py", "joint+ours/m+n.py", "a,b/m.v2.py", "~/m.py"]
+)
+def test_a_path_is_one_word_whatever_it_holds(write, tmp_path, monkeypatch, path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write(path.removeprefix("~/"), "raise SystemExit('planning ran me')" + source("my_idea"))
+    assert rows(f"source-only, {path} ,{path}+dcip,+joint,") == {
+        "source-only": "source-only",
+        "my-idea": path,
+        "my-idea+dcip": f"{path}+dcip",
+        "source-longer+joint": "source-longer+joint",
+    }
+
+
+def test_a_file_stands_for_its_methods_that_fit_the_place(write):
+    write("m.py", source("a") + source("b", after="a") + source("c", plugin=True))
+    assert rows("m.py") == {"a": "m.py:a", "b": "m.py:b", "source-longer+c": "source-longer+m.py:c"}
+    assert list(rows("m.py+dcip")) == ["a+dcip", "b+dcip"]
+    assert list(rows("source-only+m.py+joint,m.py:b+m.py")) == ["source-only+c+joint", "b+c"]
+    [chain] = parse_chains("m.py:b", "")
+    assert [method.name for method in chain.methods] == ["source-only", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "methods", "message"),
+    [
+        ("", "absent.py", "no file 'absent.py'"),
+        ("", "x" * 5000 + ".py", "no file"),
+        ("", "m.py", "has no method. Mark"),
+        ("def (", "m.py", "m.py, line 5"),
+        (source("a"), "m.py:b", "no method 'b'. There are: a"),
+        (source("a"), "source-only+m.py", "a is a base"),
+        (source("a", plugin=True), "m.py+dcip", "as in unbiased-teacher\\+m.py"),
+        (source("dcip"), "m.py", "'dcip' is already a built-in method. Rename"),
+        (source("schedule"), "m.py", "'schedule' is already a word"),
+        (source("other"), "m.py,n.py", "'other' is already a method in .*m.py"),
+        (source("a", access="all"), "m.py", "access: Input should be 'source'"),
+        (source("a", after="b"), "m.py", "a: `after`: there is no method 'b'"),
+        (source("a", after="b") + source("b", after="a"), "m.py:a", "b cannot start from a"),
+        (source("a", after="upper-bound"), "m.py", "has seen T2"),
+        (source("a").replace("'source'", "ACCESS"), "m.py", "only literal values"),
+        ("import absent" + source("a"), "m.py", "m.py, line 5: ModuleNotFoundError"),
+        ("exit(2)" + source("a"), "m.py", "m.py, line 5: SystemExit"),
+        (source("a").replace(": Settings", ""), "m.py", "must take \\(run, settings\\)"),
+        ("class Settings(Settings):\n x: int = 1" + source("a"), "m.py", "with @dataclass"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_in_a_file_is_named_before_anything_trains(tiny, write, text, methods, message):
+    write("m.py", HEAD + text)
+    write("n.py", HEAD + source("other"))
+    with pytest.raises(InputError, match=message):
+        tiny.run(methods)
+    assert not (tiny.out / "stages").exists()
+
+
+def test_each_file_gets_its_own_neighbours(tiny, write):
+    write("one/random.py", HEAD + "import values" + marking("one", "values.MARK"))
+    write("two/mine.py", HEAD + marking("two", "__import__('values').MARK"))  # while it runs
+    write("three/ours/mine.py", HEAD + "from . import values" + marking("three", "values.MARK"))
+    write("three/ours/__init__.py", "")
+    for folder, value in ("one", 2), ("two", 3), ("three/ours", 4):
+        write(f"{folder}/values.py", f"MARK = {value}")
+    path = list(sys.path)
+    assert marks(tiny, tiny.run("one/random.py,two/mine.py,three/ours/mine.py")) == [2, 3, 4]
+    assert sys.path == path
+    assert not {"values", "ours"} & set(sys.modules)
+    assert not list(tiny.root.rglob("__pycache__"))
+
+
+def test_a_pickled_stage_loads_in_another_process_and_folder(tiny, write):
+    write("a b/knobs.py", KNOBS)
+    write("a b/m.py", HEAD + "from knobs import Knobs as Settings" + source("mine"))
+    stage = stages_of(tiny.plan("a b/m.py", ["mine.mode=fast"]).cells)[-1]
+    code = (
+        "import pickle, sys; from missdet.bench.loading import stage_settings;"
+        "print(stage_settings(pickle.load(sys.stdin.buffer)).mode)"
+    )
+    words = [sys.executable, "-c", code]
+    assert subprocess.check_output(words, input=pickle.dumps(stage), cwd="test").strip() == b"fast"
+
+
+KNOBS = """
+from __future__ import annotations
+from dataclasses import dataclass
+from typing import Literal
+from missdet.adapters.settings import Settings
+
+@dataclass(frozen=True, kw_only=True)
+class Knobs(Settings):
+    mode: Literal["slow", "fast"] = "slow"
+"""
+
+
+def test_installed_methods_go_by_name(tiny, write, monkeypatch, request, caplog):
+    write("site/lab_methods/__init__.py", "")
+    write("site/lab_methods/good.py", HEAD + marking("from_lab", 5) + source("joint"))
+    write("site/lab_single.py", HEAD + source("chosen", plugin=True) + source("hidden"))
+    write("site/lab-1.dist-info/METADATA", "Name: lab\nVersion: 1\n")
+    entries = "a = lab_methods.good\nb = lab_single:chosen\nc = lab_methods.gone"
+    write("site/lab-1.dist-info/entry_points.txt", f"[missdet.methods]\n{entries}")
+    monkeypatch.syspath_prepend(tiny.root / "site")
+    catalogue.named_methods.cache_clear()
+    request.addfinalizer(catalogue.named_methods.cache_clear)
+
+    every = rows("all")
+    assert {"from-lab", "source-longer+chosen", "source-longer+joint"} <= every.keys()
+    assert not {"hidden", "joint"} & every.keys()
+    assert not {"lab_methods", "lab_single"} & set(sys.modules)
+    assert "no source file for lab_methods.gone" in caplog.text
+    assert "'joint' is already a built-in method" in caplog.text
+    assert marks(tiny, tiny.run("from-lab+chosen")) == [5]
