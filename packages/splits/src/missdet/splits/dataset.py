@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from missdet.splits.errors import InputError, some
 from missdet.splits.images import image_size
 
 Table = pl.DataFrame | Mapping[str, Any]
+CocoIds = Mapping[str, int | str]
 
 CORNERS = ("x1", "y1", "x2", "y2")
 IMAGE_SCHEMA = pl.Schema(
@@ -35,11 +37,16 @@ class Dataset:
 
     `boxes` has `image, label, x1, y1, x2, y2, difficult, crowd`, sorted by image and in file order
     within one. Corners are continuous pixels in the frame of the stated size.
+
+    `image_ids` and `category_ids` hold a COCO file's own ids, by image and by class. They are
+    empty for other formats; `coco_ids` gives a full set for any dataset.
     """
 
     images: pl.DataFrame
     boxes: pl.DataFrame
     classes: tuple[str, ...]
+    image_ids: CocoIds = field(default_factory=dict, repr=False)
+    category_ids: CocoIds = field(default_factory=dict, repr=False)
 
     @classmethod
     def build(cls, images: Table, boxes: Table, classes: Iterable[str]) -> "Dataset":
@@ -101,17 +108,28 @@ class Dataset:
         columns = [column.to_list() for column in (self.images["id"], *boxes)]
         return hashlib.sha256(json.dumps([sorted(self.classes), columns]).encode()).hexdigest()
 
+    def coco_ids(self) -> tuple[CocoIds, CocoIds]:
+        """The COCO id of each image and of each class, as an export writes them.
+
+        Ids from a COCO file stay. The rest are numbered in order, from 1 or past the highest.
+        """
+        return (
+            _numbered(self.images["id"].to_list(), self.image_ids),
+            _numbered(self.classes, self.category_ids),
+        )
+
     def rename(self, mapping: Mapping[str, str]) -> "Dataset":
         """Classes renamed from old to new. Those that end with the same name merge."""
         classes = dict.fromkeys(mapping.get(name, name) for name in self.classes)
         boxes = self.boxes.with_columns(pl.col("label").replace(dict(mapping)))
-        return Dataset(self.images, boxes, tuple(classes))
+        ids = {mapping.get(name, name): own for name, own in self.category_ids.items()}
+        return replace(self, boxes=boxes, classes=tuple(classes), category_ids=ids)
 
     def keep_classes(self, classes: Iterable[str]) -> "Dataset":
         """`classes` as the class list. Other objects become background; every image stays."""
         kept = tuple(dict.fromkeys(classes))
         boxes = self.boxes.filter(pl.col("label").is_in(_strings(kept).implode()))
-        return Dataset(self.images, boxes, kept)
+        return replace(self, boxes=boxes, classes=kept)
 
     def clipped(self) -> tuple["Dataset", int, int]:
         """The dataset for training, the number of boxes clipped and the number dropped.
@@ -145,21 +163,36 @@ def join(datasets: Iterable[Dataset]) -> Dataset:
     images, boxes = [IMAGE_SCHEMA.to_frame()], [BOX_SCHEMA.to_frame()]
     classes: list[str] = []
     taken: set[str] = set()
+    image_ids: dict[str, int | str] = {}
+    category_ids: dict[str, int | str] = {}
     for dataset in datasets:
-        ids = set(dataset.images["id"])
-        clashes = sorted(ids & taken)
-        taken |= ids
-        renamed = {}
-        for clash in clashes:
-            number = 2
-            while f"{clash}~{number}" in taken:
-                number += 1
-            renamed[clash] = f"{clash}~{number}"
-            taken.add(renamed[clash])
+        ids = dataset.images["id"].to_list()
+        pairs = dict(zip(ids, kept_apart(ids, taken), strict=True))
+        renamed = {old: new for old, new in pairs.items() if old != new}
         images.append(dataset.images.with_columns(pl.col("id").replace(renamed)))
         boxes.append(dataset.boxes.with_columns(pl.col("image").replace(renamed)))
         classes += dataset.classes
-    return Dataset.build(pl.concat(images), pl.concat(boxes), classes)
+        image_ids |= {pairs[old]: own for old, own in dataset.image_ids.items() if old in pairs}
+        category_ids = {**dataset.category_ids, **category_ids}
+    joined = Dataset.build(pl.concat(images), pl.concat(boxes), classes)
+    return replace(joined, image_ids=image_ids, category_ids=category_ids)
+
+
+def kept_apart(stems: Sequence[str], taken: set[str]) -> list[str]:
+    """An id for each stem: itself, or `stem~2` and so on if taken. `taken` gains them all."""
+    free = set(stems) - taken
+    taken |= free
+    numbers: dict[str, int] = {}
+    ids = []
+    for stem in stems:
+        name = stem
+        while name in taken and not (name == stem and stem in free):
+            numbers[stem] = numbers.get(stem, 1) + 1
+            name = f"{stem}~{numbers[stem]}"
+        free.discard(stem)
+        taken.add(name)
+        ids.append(name)
+    return ids
 
 
 def conform(table: Table, schema: pl.Schema, name: str) -> pl.DataFrame:
@@ -186,6 +219,18 @@ def conform(table: Table, schema: pl.Schema, name: str) -> pl.DataFrame:
                 "Correct or remove that row."
             )
     return frame.with_columns(pl.col(pl.Boolean).fill_null(False))
+
+
+def _numbered(names: Sequence[str], own: CocoIds) -> CocoIds:
+    """Where joined files gave two names the same id, the first keeps it."""
+    owners = {own[name]: name for name in reversed(names) if name in own}
+    kept = {name: number for number, name in owners.items()}
+    fresh = count(max((n for n in own.values() if isinstance(n, int)), default=0) + 1)
+    ids = {name: kept[name] if name in kept else next(fresh) for name in names}
+    if any(isinstance(number, str) for number in owners):  # consumers sort ids: keep to one type
+        as_text = {name: str(number) for name, number in ids.items()}
+        return as_text if len(set(as_text.values())) == len(ids) else _numbered(names, {})
+    return ids
 
 
 def _strings(values: Iterable[str]) -> pl.Series:

@@ -25,7 +25,7 @@ _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
 
 def load_image(path: str | Path) -> Image.Image:
     """The image as upright 8-bit RGB, with any transparency laid over white."""
-    with _opened(path) as image:
+    with opened(path) as image:
         turn = _turn(image)
         rgb = _to_rgb(image)
     rgb.info.clear()  # or saving it would carry an orientation that is already applied
@@ -34,7 +34,7 @@ def load_image(path: str | Path) -> Image.Image:
 
 def image_size(path: str | Path) -> tuple[int, int]:
     """The (width, height) that `load_image` would give, from the header alone."""
-    with _opened(path) as image:
+    with opened(path) as image:
         return (image.height, image.width) if _turn(image) in _SIDEWAYS else image.size
 
 
@@ -57,7 +57,8 @@ def list_files(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> dict[str, 
 
 
 @contextmanager
-def _opened(path: str | Path) -> Iterator[Image.Image]:
+def opened(path: str | Path) -> Iterator[Image.Image]:
+    """The file as Pillow opens it. A failure to open or to decode it is an `InputError`."""
     try:
         with Image.open(path) as image:
             yield image

@@ -1,21 +1,44 @@
 """Bytes, lines, names and numbers from a user's files, with failures that name the place."""
 
+import json
 import math
+import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from missdet.splits.errors import InputError
 
+MAX_FILE = 4 << 30  # bytes; COCO's own training annotations are 0.45 GiB
+FLAGS = dict.fromkeys(("", "0", "0.0", "false", "no", "unspecified"), False) | dict.fromkeys(
+    ("1", "1.0", "true", "yes"), True
+)
 
-def read_bytes(path: str | Path) -> bytes:
-    """The file's content."""
+
+def read_bytes(path: str | Path, limit: int = MAX_FILE) -> bytes:
+    """The file's content. One of more than `limit` bytes is refused unread."""
     try:
         # Building a Path and a buffer costs as much as reading a small annotation file.
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            if os.fstat(file.fileno()).st_size > limit:
+                raise InputError(
+                    f"{path} is larger than the limit of {limit >> 20:,} MiB for such a file. "
+                    "Check that it is the right one, or divide it."
+                )
             return file.readall()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+
+
+def read_json(path: str | Path) -> Any:
+    """The file's JSON value."""
+    try:
+        return json.loads(read_bytes(path))
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Repair it.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Check that it is the right file.") from None
 
 
 def read_lines(path: str | Path) -> list[tuple[int, str]]:

@@ -9,16 +9,13 @@ from lxml import etree
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import list_files
-from missdet.splits.text import class_name, parse_numbers, read_bytes, read_lines
+from missdet.splits.text import FLAGS, class_name, parse_numbers, read_bytes, read_lines
 
 log = logging.getLogger(__name__)
 
 Children = dict[object, etree._Element]
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
-_FLAGS = dict.fromkeys(("", "0", "0.0", "false", "no", "unspecified"), False) | dict.fromkeys(
-    ("1", "1.0", "true", "yes"), True
-)
 
 
 def annotation_files(root: Path) -> dict[str, str]:
@@ -138,8 +135,8 @@ def _box(node: etree._Element, file: str) -> tuple[str, float, float, float, flo
         ) from None
     xmin, ymin, xmax, ymax = parse_numbers(words, file, fields["bndbox"].sourceline)
     difficult = _text(fields, "difficult").lower()
-    if difficult not in _FLAGS:
+    if difficult not in FLAGS:
         raise InputError(
             f"{file}, line {node.sourceline}: <difficult> is {difficult!r}. Write 0 or 1."
         )
-    return label, xmin - 1, ymin - 1, xmax, ymax, _FLAGS[difficult], False
+    return label, xmin - 1, ymin - 1, xmax, ymax, FLAGS[difficult], False
