@@ -20,6 +20,12 @@ def file_digest(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def stamps(paths: Iterable[str]) -> list[tuple[str, int, int, int]]:
+    """Each path with its size and times, which change when the file does."""
+    stats = ((path, os.stat(path)) for path in paths)  # noqa: PTH116
+    return [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
+
+
 class FileIndex:
     """A cache: deleting its file costs only the time to read every image again."""
 
@@ -30,15 +36,13 @@ class FileIndex:
 
     def facts(self, paths: Iterable[str]) -> pl.DataFrame:
         """`path, digest, real_width, real_height` for each file."""
-        stats = [(path, os.stat(path)) for path in dict.fromkeys(paths)]  # noqa: PTH116
-        rows = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
-        stamps = pl.DataFrame(rows, _STAMP, orient="row")
-        if len(new := stamps.join(self.table, on=list(_STAMP), how="anti")):
+        now = pl.DataFrame(stamps(dict.fromkeys(paths)), _STAMP, orient="row")
+        if len(new := now.join(self.table, on=list(_STAMP), how="anti")):
             read = [(*row, file_digest(row[0]), *image_size(row[0])) for row in new.iter_rows()]
             kept = self.table.join(new, on="path", how="anti")
             self.table = pl.concat([kept, pl.DataFrame(read, self.table.schema, orient="row")])
             self.grown = True
-        return self.table.join(stamps, on="path", how="semi").select("path", *_FACTS)
+        return self.table.join(now, on="path", how="semi").select("path", *_FACTS)
 
     def save(self) -> None:
         if self.grown:

@@ -1,6 +1,5 @@
 """Sets whose images are made here. They have annotations at once, and files on demand."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +10,8 @@ from filelock import FileLock
 from missdet.bench import cartoon, glyphs, shrinking
 from missdet.bench.codehash import code_digest
 from missdet.bench.config import digest
+from missdet.bench.fileindex import stamps
+from missdet.bench.lists import Stored
 from missdet.splits import Dataset
 
 
@@ -29,9 +30,12 @@ class Loaded:
     dataset: Dataset
     generated: Generated | None = None
     reduced: bool = False  # whether a file may be a smaller copy of the annotated image
+    stored: tuple[Stored, ...] = ()  # its lists that were slow to read
 
     def make_files(self) -> None:
-        """Write the generated images, unless that has been done to the end."""
+        """Write the generated images, unless that has been done to the end, and slow lists."""
+        for stored in self.stored:
+            stored.save()
         if self.generated is None or (done := self.generated.folder / "complete").exists():
             return
         self.generated.folder.mkdir(parents=True, exist_ok=True)
@@ -69,9 +73,7 @@ def copied(photos: Loaded, longer_side: int | None, as_cartoon: bool, root: Path
     recipe = digest(longer_side, code_digest(*modules))
     originals = photos.dataset.images["path"].to_list()
     # Stages are named by the photos' content. For the folder, their sizes and times are enough.
-    stats = [os.stat(path) for path in originals if path]  # noqa: PTH116
-    stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
-    folder = root.absolute() / digest(recipe, originals, stamps)
+    folder = root.absolute() / digest(recipe, stamps(filter(None, originals)))
     paths = pl.Series([f"{folder}/{row:07}.jpg" for row in range(len(originals))], dtype=pl.String)
 
     def write(row: int, path: str) -> None:
@@ -79,4 +81,6 @@ def copied(photos: Loaded, longer_side: int | None, as_cartoon: bool, root: Path
         shrinking.write_copy(originals[row], path, longer_side, redraw)
 
     dataset = replace(photos.dataset, images=photos.dataset.images.with_columns(path=paths))
-    return Loaded(dataset, Generated(folder, recipe, write, photos.dataset), photos.reduced)
+    return replace(
+        photos, dataset=dataset, generated=Generated(folder, recipe, write, photos.dataset)
+    )

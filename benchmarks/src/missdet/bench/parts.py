@@ -1,67 +1,96 @@
 """A track's sets as Datasets."""
 
-from functools import cache
+import logging
 from pathlib import Path
 
 import polars as pl
 
 from missdet.bench import plates
 from missdet.bench.generated import Loaded, copied, rendered
+from missdet.bench.lists import Lists, absent_path
+from missdet.bench.official import official
 from missdet.bench.track import Part, Track
-from missdet.splits import Dataset, InputError, join, read
+from missdet.splits import Dataset, InputError, join
 from missdet.splits.errors import some
 
-__all__ = ["Loaded", "absent_files", "load_parts"]
+__all__ = ["Loaded", "absent_files", "assemble", "load_parts", "spanned"]
+
+log = logging.getLogger(__name__)
 
 
 def absent_files(track: Track, root: Path | None) -> list[str]:
     """The data sets that a track names and that are not there."""
-    names = [name for part in track.parts.values() for name in part.files]
-    paths = dict.fromkeys(name.rpartition("@")[0] or name for name in names)
-    root = root or Path()
-    return [str(root / p) for p in paths if not (root / p).exists() and not _whole(root, p, names)]
-
-
-def _whole(root: Path, path: str, names: list[str]) -> bool:
-    """Whether what looked like a split is part of a folder's name."""
-    return any(name.startswith(f"{path}@") and (root / name).exists() for name in names)
+    paths = (absent_path(root or Path(), file) for file in track.files)
+    return list(dict.fromkeys(filter(None, paths)))
 
 
 def load_parts(track: Track, root: Path | None, generated: Path) -> dict[str, Loaded]:
     """Each set with the track's classes in alphabetical order. Images go under `generated`."""
     if absent := absent_files(track, root):
+        public = official().archives_of(*track.files)
+        fetch = "`missdet data fetch TRACK` gets it or says how." if public else ""
         raise InputError(
             f"The track {track.name} needs {some(absent)}, which is not there. "
-            f"Name its data folder with --data or MISSDET_DATA. {track.obtain}".strip()
+            f"Name its data folder with --data or MISSDET_DATA. {track.obtain or fetch}".strip()
         )
-    reader = cache(lambda name: read((root or Path()) / name))
-    classes, loaded = track.classes, {}
+    return assemble(track, Lists(root or Path(), generated), generated)
+
+
+def assemble(track: Track, lists: Lists, generated: Path) -> dict[str, Loaded]:
+    """`load_parts` from lists that may have been read already."""
+    if track.partial:
+        log.warning(
+            "%s uses only the images that are there: its scores compare with no others.", track.name
+        )
+    else:
+        _require_official(track, lists)
+    classes, loaded = tuple(sorted(track.classes)), {}
     for name, part in track.parts.items():
         if part.render:
-            loaded[name] = rendered(part.render, tuple(sorted(classes)), generated)
+            loaded[name] = rendered(part.render, classes, generated)
             continue
-        lists = [reader(file) for file in part.files]
-        dataset = plates.select(lists[0], lists[1], part.plates) if part.plates else join(lists)
-        dataset = _spanned(dataset, part, name).rename(part.rename)
-        classes = classes or dataset.classes
+        dataset = _chosen(name, part, lists, track.partial).rename(part.rename)
+        classes = classes or tuple(sorted(dataset.classes))
+        stored = tuple(lists.to_store[file] for file in part.files if file in lists.to_store)
         loaded[name] = Loaded(
-            _with_classes(dataset, tuple(sorted(classes)), part, name), reduced=part.reduced
+            _with_classes(dataset, classes, part, name), None, part.reduced, stored
         )
         if part.longer_side or part.cartoon:
             loaded[name] = copied(loaded[name], part.longer_side, part.cartoon, generated)
     return loaded
 
 
-def _spanned(dataset: Dataset, part: Part, name: str) -> Dataset:
+def _require_official(track: Track, lists: Lists) -> None:
+    for file in track.files:
+        if (known := official().lists.get(file)) and (fault := known.difference(lists.read(file))):
+            raise InputError(
+                f"{lists.root / file} {fault}. Get a clean copy, or to use this one, write "
+                "partial = true in a track file of your own."
+            )
+
+
+def spanned(dataset: Dataset, part: Part) -> Dataset:
     if part.span is None:
         return dataset
-    first, last = part.span
-    if last > len(dataset):
+    return dataset.subset(dataset.images["id"][part.span[0] - 1 : part.span[1]])
+
+
+def _chosen(name: str, part: Part, lists: Lists, partial: bool) -> Dataset:
+    """The images that a set takes from its files."""
+    for file in part.files:
+        if part.span and not partial and part.span[1] > (count := len(lists.read(file))):
+            raise InputError(
+                f"[{name}]: {file} has {count:,} images, but the `span` ends at {part.span[1]:,}. "
+                "Shorten the span."
+            )
+    sets = [spanned(lists.read(file), part) for file in part.files]
+    dataset = plates.select(sets[0], sets[1], part.plates) if part.plates else join(sets)
+    if not partial and (unknown := set(part.leave_out) - set(dataset.images["id"])):
         raise InputError(
-            f"[{name}] has {len(dataset):,} images, but its `span` ends at {last:,}. "
-            "Complete the files, or shorten the span."
+            f"[{name}] has no image {some(sorted(unknown))} to leave out. Ids are file stems."
         )
-    return dataset.subset(dataset.images["id"][first - 1 : last])
+    images = dataset.images.drop_nulls("path") if partial else dataset.images
+    return dataset.subset(set(images["id"]) - set(part.leave_out))
 
 
 def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: str) -> Dataset:
@@ -73,4 +102,5 @@ def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: 
         )
     if part.other_classes == "drop-image":
         dataset = dataset.subset(set(dataset.images["id"]) - set(others["image"]))
-    return dataset.keep_classes(classes)
+    dataset = dataset.keep_classes(classes)
+    return dataset.subset(dataset.boxes["image"]) if part.drop_empty else dataset

@@ -25,7 +25,9 @@ class Part:
     plates: Literal["train", "dev", "test"] | None = None  # UC3M-LP's rule on its two lists
     rename: dict[str, str] = field(default_factory=dict)
     other_classes: Literal["refuse", "background", "drop-image"] = "refuse"
-    span: tuple[int, int] | None = None  # the first and last image, from 1, in the order of ids
+    drop_empty: bool = False  # leave out images with no object of the track's classes
+    leave_out: tuple[str, ...] = ()  # image ids
+    span: tuple[int, int] | None = None  # each file's first and last image, from 1, in id order
     reduced: bool = False  # allow smaller copies of the images that keep the aspect ratio
     longer_side: int | None = None  # larger images are first reduced to this
     cartoon: bool = False
@@ -35,6 +37,8 @@ class Part:
             raise ValueError("give either `files` or `render`")
         if self.plates and len(self.files) != 2:
             raise ValueError("`plates` needs two files: the lists train and val")
+        if self.render and (self.span or self.leave_out or self.longer_side or self.cartoon):
+            raise ValueError("`span`, `leave_out`, `longer_side` and `cartoon` are for `files`")
         if self.span and not 1 <= self.span[0] <= self.span[1]:
             raise ValueError("`span` is the first and the last image, counted from 1")
         if self.longer_side is not None and self.longer_side < 1:
@@ -46,6 +50,7 @@ class Track:
     name: str
     note: str = ""  # printed under the table
     obtain: str = ""  # how to get the data
+    partial: bool = False  # use the images that are there, whatever the official counts
     classes: tuple[str, ...] = ()  # by default, the source's
     protocol: str = "voc07"
     source: Part
@@ -61,6 +66,8 @@ class Track:
     methods: dict[str, Table] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("`classes` names a class twice")
         if self.protocol not in PROTOCOLS:
             raise ValueError(f"the protocol must be one of {', '.join(PROTOCOLS)}")
         if not self.classes and any(part.render for part in self.parts.values()):
@@ -69,6 +76,11 @@ class Track:
     @property
     def parts(self) -> dict[str, Part]:
         return {name: part for name in PARTS if (part := getattr(self, name))}
+
+    @property
+    def files(self) -> list[str]:
+        """Every data set that the track reads, once."""
+        return list(dict.fromkeys(file for part in self.parts.values() for file in part.files))
 
     def settings(self, method: str, changes: Table) -> Table:
         """A method's table: the track's schedule, then its own table, then `--set`."""
@@ -133,12 +145,15 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
         table: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{file} is not UTF-8 TOML: {error}.") from None
+    for part in map(table.get, PARTS):
+        if isinstance(part, dict) and isinstance(part.get("files"), str):
+            part["files"] = [part["files"]]
     if "extends" not in table:
         return table
     parent = _table(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))
     parent.pop("name", None)
     if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
         # With data of its own, a track takes only the settings.
-        for key in (*PARTS, "classes", "note", "obtain"):
+        for key in (*PARTS, "classes", "note", "obtain", "partial"):
             parent.pop(key, None)
     return merge(parent, table)

@@ -112,9 +112,11 @@ def _examined(name: str, dataset: Dataset, reduced: bool, index: FileIndex) -> p
     differ = pl.any_horizontal(pl.col(side) != pl.col(f"real_{side}") for side in sides)
     wrong = wrong_sizes(dataset.subset(images.filter(differ)["id"]))
     for row in wrong.filter(~(pl.col("reduced") & reduced)).iter_rows(named=True):
-        hint = f", or allow smaller copies with reduced = true in [{name}]" * row["reduced"]
+        hint = "reduced = true" if row["reduced"] else f'leave_out = ["{row["id"]}"]'
         raise InputError(
             "{path} is {file_width}x{file_height}, but its annotation states {width:g}x{height:g}. "
-            "Correct one of the two{hint}.".format(**row, hint=hint)
+            "Correct one of the two, or write {hint} in [{name}].".format(
+                **row, hint=hint, name=name
+            )
         )
     return images

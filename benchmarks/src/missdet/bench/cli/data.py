@@ -1,0 +1,62 @@
+"""`missdet data fetch|check|export`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+if TYPE_CHECKING:
+    from missdet.bench.survey import Finding
+
+app = Typer(name="data", help="Get, check and export a track's data.", no_args_is_help=True)
+
+TrackName = Annotated[str, Argument(help="A track's name, or a TOML file.")]
+Root = Annotated[Path, Option(envvar="MISSDET_DATA", help="The folder of data sets.")]
+
+
+@app.command()
+def fetch(
+    track: TrackName,
+    data: Root = Path(),
+    archive: Annotated[
+        list[Path] | None, Option(help="An archive that you have. Can be repeated.")
+    ] = None,
+    mirror: Annotated[
+        str | None, Option(help="Download only from this web folder of the official archives.")
+    ] = None,
+) -> None:
+    """Download and unpack what is public, and say how to get the rest."""
+    from missdet.bench.fetch import fetch
+    from missdet.bench.track import load_track
+
+    findings, left = fetch(load_track(track), data.expanduser(), archive or (), mirror)
+    _print_findings(findings)
+    if left:
+        where = f"Put archives in {data.absolute()} or name them with --archive, then fetch again."
+        sys.exit("\n".join(["Still to get:", *(f"  {text}" for text in left), where]))
+    if any(finding.problem for finding in findings):
+        sys.exit("Fetch replaces no file. Correct these, or move them away and fetch again.")
+
+
+@app.command()
+def check(track: TrackName, data: Root = Path()) -> None:
+    """Compare the files with the official counts, and make the checks that bench makes."""
+    from missdet.bench.survey import check
+    from missdet.bench.track import load_track
+
+    findings, sets = check(load_track(track), data.expanduser())
+    _print_findings(findings)
+    if not sets:
+        sys.exit(f"Name the data folder with --data, or run: missdet data fetch {track}")
+    for name, dataset in sets.items():
+        counts = f"{len(dataset):,} images, {len(dataset.boxes):,} boxes"
+        print(f"[{name}] {counts}, fingerprint {dataset.fingerprint()[:16]}")
+
+
+def _print_findings(findings: list["Finding"]) -> None:
+    for finding in findings:
+        counts = f"{finding.images:,} images, {finding.boxes:,} boxes"
+        print(
+            f"{'FAIL' if finding.problem else 'ok':4}  {finding.file}: {finding.problem or counts}"
+        )
