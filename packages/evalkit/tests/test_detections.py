@@ -24,7 +24,7 @@ def test_an_empty_file_holds_no_detections(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({}, "not a folder of detections"),
+        ({}, "not a file or folder of detections"),
         ({"flight.txt": LINE}, r"flight\.txt is not named for a class"),
         ({"light.txt": LINE, "old_light.txt": LINE}, "both hold 'light'"),
         ({"light.txt": "7 0.9 1 2 3 4"}, r"light\.txt: unknown image '7'"),

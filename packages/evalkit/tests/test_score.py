@@ -6,19 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from missdet.evalkit import PROTOCOLS, Scores, read_detections, score
-from missdet.splits import Dataset, InputError, read
-
-CORNERS = ["x1", "y1", "x2", "y2"]
-
-
-def dataset(boxes, ids="abc", classes=("cat", "dog")):
-    columns = ["image", "label", *CORNERS, "difficult", "crowd"]
-    return Dataset.build({"id": list(ids)}, pl.DataFrame(boxes, columns, orient="row"), classes)
-
-
-def table(detections):
-    return pl.DataFrame(detections, ["image", "label", "score", *CORNERS], orient="row")
+from missdet.evalkit import Scores, read_detections, score
+from missdet.splits import InputError, read
 
 
 def iou(a, b):
@@ -54,9 +43,9 @@ def plain_ap(boxes, detections, label, threshold, protocol):
     return 100 * np.mean([max((p for r, p in curve if r >= at), default=0) for at in points])
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["voc07", "voc10", "py-faster-rcnn"])
 @pytest.mark.parametrize("seed", range(8))
-def test_equals_a_plain_loop(protocol, seed):
+def test_equals_a_plain_loop(make, protocol, seed):
     rng = random.Random(seed)
 
     def place():  # a coarse grid, so that IoUs tie and land on thresholds; some have no area
@@ -71,7 +60,7 @@ def test_equals_a_plain_loop(protocol, seed):
     detections = [
         (rng.choice("abcd"), rng.choice(labels), rng.randrange(6), *place()) for _ in range(80)
     ]
-    scores = score(dataset(boxes, "abcd"), table(detections), protocol)
+    scores = score(make.truth(boxes, "abcd"), make.detections(detections), protocol)
     assert scores.protocol == protocol
     for label in labels:
         ap = [plain_ap(boxes, detections, label, Fraction(t, 20), protocol) for t in range(10, 20)]
@@ -82,20 +71,24 @@ def test_equals_a_plain_loop(protocol, seed):
 @pytest.mark.parametrize(
     ("protocol", "ap"), [("voc07", 400 / 11), ("voc10", 30), ("py-faster-rcnn", 300 / 11)]
 )
-def test_a_recall_of_exactly_three_tenths(protocol, ap):
-    truth = dataset([("a", "cat", x, 0, x + 1, 1, False, False) for x in range(10)])
-    found = table([("a", "cat", 1, x, 0, x + 1, 1) for x in range(3)])
+def test_a_recall_of_exactly_three_tenths(make, protocol, ap):
+    truth = make.truth([("a", "cat", x, 0, x + 1, 1, False, False) for x in range(10)])
+    found = make.detections([("a", "cat", 1, x, 0, x + 1, 1) for x in range(3)])
     assert score(truth, found, protocol).mean() == pytest.approx(ap)
 
 
-@pytest.mark.parametrize("nothing", [pl.DataFrame(), table([])])
-def test_no_detections_score_zero_and_no_positives_have_no_score(nothing):
-    truth = dataset([("a", "cat", 0, 0, 4, 4, False, False), ("a", "dog", 0, 0, 4, 4, True, False)])
-    assert score(truth, nothing).per_class == {"cat": {"AP50": 0, "AP75": 0, "AP": 0}}
+@pytest.mark.parametrize("protocol", ["voc07", "coco"])
+def test_no_detections_score_zero_and_no_positives_have_no_score(make, protocol):
+    truth = make.truth(
+        [("a", "cat", 0, 0, 4, 4, False, False), ("a", "dog", 0, 0, 4, 4, True, False)]
+    )
+    assert score(truth, pl.DataFrame(), protocol).per_class == {
+        "cat": {"AP50": 0, "AP75": 0, "AP": 0}
+    }
 
 
-def test_truth_without_boxes_has_no_mean():
-    assert score(dataset([]), table([("a", "cat", 1, 0, 0, 4, 4)])).mean() is None
+def test_truth_without_boxes_has_no_mean(make):
+    assert score(make.truth([]), make.detections([("a", "cat", 1, 0, 0, 4, 4)])).mean() is None
 
 
 def test_means_cover_only_classes_with_a_score():
@@ -111,16 +104,20 @@ def test_means_cover_only_classes_with_a_score():
 @pytest.mark.parametrize(
     ("detections", "protocol", "message"),
     [
-        (table([("z", "cat", 1, 0, 0, 4, 4)]), "voc07", "unknown image 'z'"),
-        (table([("a", "eel", 1, 0, 0, 4, 4)]), "voc07", "unknown class 'eel'"),
-        (table([("a", "cat", float("nan"), 0, 0, 4, 4)]), "voc07", "score is nan.*'a'"),
-        (table([("a", "cat", 1, 0, 0, 4, 4)]).drop("score"), "voc07", "no column 'score'"),
-        (table([]), "voc12", "'voc12'.*voc10"),
+        ([("z", "cat", 1, 0, 0, 4, 4)], "voc07", "unknown image 'z'"),
+        ([("a", "eel", 1, 0, 0, 4, 4)], "voc07", "unknown class 'eel'"),
+        ([("a", "cat", float("nan"), 0, 0, 4, 4)], "voc07", "score is nan.*'a'"),
+        ([], "voc12", "'voc12'.*voc10"),
     ],
 )
-def test_mistakes_are_named(detections, protocol, message):
+def test_mistakes_are_named(make, detections, protocol, message):
     with pytest.raises(InputError, match=message):
-        score(dataset([]), detections, protocol)
+        score(make.truth([]), make.detections(detections), protocol)
+
+
+def test_an_absent_column_is_named(make):
+    with pytest.raises(InputError, match="no column 'score'"):
+        score(make.truth([]), make.detections([("a", "cat", 1, 0, 0, 4, 4)]).drop("score"))
 
 
 @pytest.mark.realdata

@@ -1,4 +1,4 @@
-"""Judge every detection against the ground truth by the VOC rules, at all IoU thresholds."""
+"""Judge every detection against the ground truth, at all IoU thresholds."""
 
 from dataclasses import dataclass
 
@@ -6,100 +6,122 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from missdet.evalkit.detections import SCHEMA
-from missdet.evalkit.protocols import THRESHOLDS
+from missdet.evalkit.overlaps import Boxes, Flags, Indices, best_overlaps, overlaps
+from missdet.evalkit.protocols import THRESHOLDS, Protocol
 from missdet.splits.dataset import CORNERS, Dataset, conform
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+Outcomes = NDArray[np.int8]
+Verdicts = tuple[Outcomes, Indices]  # in ranked order, with the box of each hit at IoU 0.5
 
+SCHEMA = pl.Schema(
+    {"image": pl.String(), "label": pl.String()} | dict.fromkeys(("score", *CORNERS), pl.Float64())
+)
+OPTIONAL = pl.col("difficult") | pl.col("crowd")  # the boxes that need not be found
 FALSE, TRUE, IGNORED = 0, 1, 2
+
+_COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)[:, None]  # its 0.9 is a little too small
+_COCO_MOST = 100  # detections of one class in one image
 
 
 @dataclass(frozen=True)
-class Matches:
-    """N detections, ranked by class and then by falling score; equal scores keep their order.
+class Ranking:
+    """One class's N detections by falling score, and its boxes to find.
 
-    `outcomes` [thresholds, N] holds FALSE, TRUE or IGNORED. Class c has the columns from
-    `starts[c]` to `starts[c + 1]`, and `positives[c]` boxes to find.
+    `outcomes` [thresholds, N] holds FALSE, TRUE or IGNORED. `rows` [N] are places in the table of
+    detections. `images` [N] and `positives` [boxes to find] are places in the table of images.
+    `found` are the places in the table of boxes of those with a true positive at IoU 0.5.
     """
 
-    outcomes: NDArray[np.int8]
-    starts: Indices
+    outcomes: Outcomes
+    rows: Indices
+    images: Indices
     positives: Indices
+    found: Indices
 
 
-def match(truth: Dataset, detections: pl.DataFrame, strict: bool) -> Matches:
-    """Match detections to boxes. With `strict`, an IoU equal to the threshold is a miss."""
-    detections = conform(detections, SCHEMA, "detections")
-    truth.require_known(detections, "detections")
-    labels, groups = _codes(detections, truth)
-    box_labels, box_groups = _codes(truth.boxes, truth)
-    boxes, overlaps = _best_boxes(_corners(detections), groups, _corners(truth.boxes), box_groups)
-    ignored = (truth.boxes["difficult"] | truth.boxes["crowd"]).to_numpy()
+def checked(truth: Dataset, detections: pl.DataFrame, name: str = "detections") -> pl.DataFrame:
+    """The table as SCHEMA has it, unless it has a gap, a NaN or an unknown image or class."""
+    detections = conform(detections, SCHEMA, name)
+    truth.require_known(detections, name)
+    return detections
 
-    keys = pl.DataFrame({"label": labels, "score": -detections["score"]})
-    order = (
-        keys.select(pl.arg_sort_by("label", "score", maintain_order=True)).to_series().to_numpy()
-    )
-    boxes, overlaps = boxes[order], overlaps[order]
 
-    count = len(order)
+def match(truth: Dataset, detections: pl.DataFrame, rules: Protocol) -> dict[str, Ranking]:
+    """The ranking of each class."""
+    detections = checked(truth, detections)
+    found, boxes = Boxes.of(detections, truth), Boxes.of(truth.boxes, truth)
+    optional = truth.boxes.select(OPTIONAL).to_series().to_numpy()
+
+    keys = {"label": found.labels, "score": -detections["score"].to_numpy()}
+    if rules.coco:  # pycocotools breaks ties by image, the devkit by the order of the file
+        keys["image"] = _coco_places(truth)[found.images]
+    ranks = pl.DataFrame(keys).select(pl.arg_sort_by(*keys, maintain_order=True))
+    order = ranks.to_series().to_numpy().astype(np.int64)
+    if rules.coco:
+        outcomes, taken = _judge_as_coco(found, boxes, optional, order)
+    else:
+        outcomes, taken = _judge_as_voc(found, boxes, optional, order, rules.strict)
+
+    ends = np.bincount(found.labels, minlength=len(truth.classes)).cumsum()
+    rankings = {}
+    for label, name in enumerate(truth.classes):
+        own = slice(ends[label - 1] if label else 0, ends[label])
+        positives = boxes.images[(boxes.labels == label) & ~optional]
+        rows, reached = order[own], taken[own][outcomes[0, own] == TRUE]
+        rankings[name] = Ranking(outcomes[:, own], rows, found.images[rows], positives, reached)
+    return rankings
+
+
+def _judge_as_voc(
+    found: Boxes, boxes: Boxes, optional: Flags, order: Indices, strict: bool
+) -> Verdicts:
+    """A detection has one box, the one that it overlaps most. The first hit on a box is true."""
+    best, iou = best_overlaps(found, boxes)
+    best, iou, count = best[order], iou[order], len(order)
     outcomes = np.full((len(THRESHOLDS), count), FALSE, np.int8)
     hits = np.arange(count)
     for outcome, threshold in zip(outcomes, THRESHOLDS, strict=True):
         # Thresholds rise, so each one's hits are among the previous one's.
-        hits = hits[overlaps[hits] > threshold if strict else overlaps[hits] >= threshold]
-        first = np.full(len(ignored), count)
-        np.minimum.at(first, boxes[hits], hits)
+        hits = hits[iou[hits] > threshold if strict else iou[hits] >= threshold]
+        first = np.full(len(optional), count)
+        np.minimum.at(first, best[hits], hits)
         outcome[first[first < count]] = TRUE
-        outcome[hits[ignored[boxes[hits]]]] = IGNORED
-
-    classes = len(truth.classes)
-    starts = np.concatenate([[0], np.bincount(labels, minlength=classes).cumsum()])
-    return Matches(outcomes, starts, np.bincount(box_labels[~ignored], minlength=classes))
+        outcome[hits[optional[best[hits]]]] = IGNORED
+    return outcomes, best
 
 
-def _codes(table: pl.DataFrame, truth: Dataset) -> tuple[Indices, Indices]:
-    """Each row's class index, and a number for its pair of image and class."""
-    images, labels = (
-        table[column].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-        for column, names in (("image", truth.images["id"]), ("label", truth.classes))
-    )
-    return labels, images * len(truth.classes) + labels
+def _judge_as_coco(found: Boxes, boxes: Boxes, optional: Flags, order: Indices) -> Verdicts:
+    """A detection takes the free box that it overlaps most, the last on a tie.
 
-
-def _corners(table: pl.DataFrame) -> Floats:
-    """[4, rows]"""
-    return table.select(CORNERS).to_numpy(order="fortran").T
-
-
-def _best_boxes(
-    corners: Floats, groups: Indices, box_corners: Floats, box_groups: Indices
-) -> tuple[Indices, Floats]:
-    """For each detection, the first box of its group with the highest IoU, and that IoU.
-
-    Round k tries the k-th box of every group at once, so memory stays linear in the detections
-    however crowded an image is.
+    Failing that, it is ignored if it lies in a crowd, which is what a difficult box counts as.
     """
-    order = np.argsort(box_groups, kind="stable")
-    ranked = np.append(box_groups[order], -1)  # the end belongs to no group
-    cursors = np.searchsorted(ranked[:-1], groups)
-    best, overlaps = np.zeros(len(groups), np.int64), np.zeros(len(groups))
-    active = np.arange(len(groups))
-    while (remaining := ranked[cursors] == groups[active]).any():
-        active, cursors = active[remaining], cursors[remaining]
-        boxes = order[cursors]
-        iou = _iou(corners.take(active, axis=1), box_corners.take(boxes, axis=1))
-        better = iou > overlaps[active]
-        best[active[better]], overlaps[active[better]] = boxes[better], iou[better]
-        cursors += 1
-    return best, overlaps
+    turns = np.empty_like(order)  # each detection's place within its image and class
+    earlier = pl.int_range(pl.len()).over("group")
+    turns[order] = pl.DataFrame({"group": found.groups[order]}).select(earlier).to_series()
+
+    outcomes = np.full((len(THRESHOLDS), len(order)), FALSE, np.int8)
+    outcomes[:, turns >= _COCO_MOST] = IGNORED
+    pairs = [(order[:0], order[:0], np.zeros(0))]
+    for rows, others, iou in overlaps(found, boxes, regions=optional):
+        near = (iou >= THRESHOLDS[0]) & (turns[rows] < _COCO_MOST)
+        pairs.append((rows[near], others[near], iou[near]))
+    rows, others, iou = map(np.concatenate, zip(*pairs, strict=True))
+
+    # Detections that share a turn are in different groups, so they can choose together.
+    free = np.ones((len(THRESHOLDS), len(optional)), bool)
+    taken = np.zeros_like(order)
+    wishes = np.lexsort((-others, -iou, optional[others], rows, turns[rows]))
+    for turn in np.split(wishes, np.flatnonzero(np.diff(turns[rows[wishes]])) + 1):
+        level, pair = np.nonzero((iou[turn] >= _COCO_THRESHOLDS) & free[:, others[turn]])
+        row, box = rows[turn[pair]], others[turn[pair]]
+        first = np.diff(level * len(order) + row, prepend=-1) != 0
+        level, row, box = level[first], row[first], box[first]
+        outcomes[level, row] = np.where(optional[box], IGNORED, TRUE)
+        free[level, box] = optional[box]
+        taken[row[level == 0]] = box[level == 0]
+    return outcomes[:, order], taken[order]
 
 
-def _iou(a: Floats, b: Floats) -> Floats:
-    """IoU [n] of paired boxes [4, n]; 0 for a box that is inverted or has no area."""
-    width, height = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(min=0)
-    shared = width * height
-    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return np.divide(shared, union, out=np.zeros_like(shared), where=shared > 0)
+def _coco_places(truth: Dataset) -> Indices:
+    """Each image's place in the order of the COCO ids."""
+    return pl.Series(truth.coco_ids()[0].values()).rank("ordinal").to_numpy()

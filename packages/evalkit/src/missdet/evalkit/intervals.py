@@ -1,0 +1,99 @@
+"""Intervals for mean AP and for differences in it, from the draws of a bootstrap."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from missdet.evalkit.overlaps import Floats
+from missdet.evalkit.scores import Scores
+from missdet.splits.errors import InputError, some
+
+
+class Estimate(NamedTuple):
+    """A figure on the whole test set, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The `scores` on a test set, and each class's AP on resamples of its images.
+
+    `per_class[metric]` is [draws, classes] in percent, with columns in the order of `classes`. It
+    is NaN where a resample has no box of the class. `resamples` identifies the images drawn.
+
+    `b - a` is the paired difference, and `Draws.average(runs)` the mean over training seeds. Both
+    are `Draws` again:
+
+        gain = Draws.average(adapted) - Draws.average(baseline)
+        value, low, high = gain.estimate("AP50", ["train", "tvmonitor"])
+    """
+
+    scores: Scores
+    per_class: dict[str, Floats]
+    resamples: str
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes that have a box to find."""
+        return tuple(self.scores.per_class)
+
+    def means(self, metric: str = "AP50", classes: Iterable[str] | None = None) -> Floats:
+        """Each draw's mean [draws] over those of `classes` that it has; NaN if it has none."""
+        if metric not in self.per_class:
+            raise InputError(f"{metric!r} was not drawn. Choose from {some(self.per_class)}.")
+        wanted = set(self.classes if classes is None else classes)
+        values = self.per_class[metric][:, [name in wanted for name in self.classes]]
+        with np.errstate(invalid="ignore"):
+            return np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1)
+
+    def estimate(
+        self, metric: str = "AP50", classes: Iterable[str] | None = None
+    ) -> Estimate | None:
+        """`Scores.mean` with the 2.5th and 97.5th percentiles of its draws."""
+        classes = self.classes if classes is None else tuple(classes)
+        means, value = self.means(metric, classes), self.scores.mean(metric, classes)
+        if value is None:
+            return None
+        return Estimate(value, *map(float, np.nanpercentile(means, [2.5, 97.5])))
+
+    def summary(self, missing: Iterable[str] = ()) -> dict[str, Estimate | None]:
+        """`Scores.summary` with intervals, for the metrics that were drawn."""
+        return {
+            key: self.estimate(metric, classes)
+            for key, (metric, classes) in self.scores.headlines(missing).items()
+            if metric in self.per_class
+        }
+
+    def __sub__(self, other: "Draws") -> "Draws":
+        return _weighted([self, other], [1, -1])
+
+    @staticmethod
+    def average(runs: Iterable["Draws"]) -> "Draws":
+        """The mean of several runs. Its intervals cover the choice of images, not that of seeds."""
+        runs = list(runs)
+        return _weighted(runs, [1 / len(runs) for _ in runs])
+
+
+def _weighted(runs: Sequence[Draws], weights: Sequence[float]) -> Draws:
+    if (
+        len({(run.resamples, run.scores.protocol, run.classes, *run.per_class) for run in runs})
+        != 1
+    ):
+        raise InputError(
+            "These draws are not paired. Give `bootstrap` the same truth, protocol, metrics, "
+            "draws and seed for each run."
+        )
+    first, terms = runs[0], list(zip(weights, runs, strict=True))
+    whole = {
+        name: {key: sum(w * run.scores.per_class[name][key] for w, run in terms) for key in row}
+        for name, row in first.scores.per_class.items()
+    }
+    drawn = {
+        key: np.sum([w * run.per_class[key] for w, run in terms], axis=0) for key in first.per_class
+    }
+    return Draws(Scores(first.scores.protocol, whole), drawn, first.resamples)
