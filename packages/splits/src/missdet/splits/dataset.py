@@ -24,6 +24,7 @@ BOX_SCHEMA = pl.Schema(
     | dict.fromkeys(CORNERS, pl.Float64())
     | dict.fromkeys(("difficult", "crowd"), pl.Boolean())
 )
+HUNDREDTHS = (pl.col(CORNERS) * 100).round()
 HAS_AREA = (pl.col("x2") > pl.col("x1")) & (pl.col("y2") > pl.col("y1"))
 _DEFAULTS = {"path": None, "width": None, "height": None, "difficult": False, "crowd": False}
 
@@ -103,8 +104,7 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A SHA-256 of ids, classes, flags and boxes to 0.01 pixel, in whatever order they came."""
-        hundredths = (pl.col(CORNERS) * 100).round().cast(pl.Int64)
-        boxes = self.boxes.with_columns(hundredths).sort(BOX_SCHEMA.names())
+        boxes = self.boxes.with_columns(HUNDREDTHS.cast(pl.Int64)).sort(BOX_SCHEMA.names())
         columns = [column.to_list() for column in (self.images["id"], *boxes)]
         return hashlib.sha256(json.dumps([sorted(self.classes), columns]).encode()).hexdigest()
 
@@ -144,15 +144,21 @@ class Dataset:
         dataset = replace(sized, boxes=inside.filter(usable))
         return dataset, int((moved & usable).sum()), int((~usable).sum())
 
+    def boxes_with_sizes(self) -> pl.DataFrame:
+        """`boxes`, row for row, with its image's stated `width` and `height`."""
+        sizes = self.images.select("width", "height", image="id")
+        return self.boxes.join(sizes, on="image", how="left", maintain_order="left")
+
     def boxes_inside(self) -> pl.DataFrame:
         """`boxes`, row for row, with each corner moved inside its image's stated size."""
-        framed = self.boxes.join(
-            self.images, left_on="image", right_on="id", how="left", maintain_order="left"
+        return (
+            self.boxes_with_sizes()
+            .with_columns(
+                pl.min_horizontal(pl.col(corner).clip(lower_bound=0), side).alias(corner)
+                for corner, side in zip(CORNERS, ("width", "height") * 2, strict=True)
+            )
+            .select(BOX_SCHEMA.names())
         )
-        return framed.with_columns(
-            pl.min_horizontal(pl.col(corner).clip(lower_bound=0), side).alias(corner)
-            for corner, side in zip(CORNERS, ("width", "height") * 2, strict=True)
-        ).select(BOX_SCHEMA.names())
 
 
 def join(datasets: Iterable[Dataset]) -> Dataset:

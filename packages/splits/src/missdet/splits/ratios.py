@@ -1,11 +1,14 @@
 """Missing-class ratios: how they are written, and which classes each one removes."""
 
+import csv
 import re
 from collections.abc import Iterable
 
 from missdet.splits.errors import InputError
+from missdet.splits.text import class_name
 
 _RATIO = re.compile(r"miss([0-9]{1,2})(?:\.\.(?:miss)?([0-9]{1,2}))?", re.IGNORECASE)
+_PERCENT = re.compile(r"([0-9.]+)(?:%(\.\.[0-9]+))? ?%")
 _STEP = 10
 
 
@@ -33,6 +36,32 @@ def parse_matrix(text: str) -> list[int]:
     return sorted(percents)
 
 
+def parse_missing(text: str) -> tuple[list[int], list[str]]:
+    """The percentages that `text` names, or else its class names. One of the two is empty.
+
+    >>> parse_missing("20%,miss30..40"), parse_missing("cat, dog")
+    (([20, 30, 40], []), ([], ['cat', 'dog']))
+    """
+    names = parse_names(text, "--missing")
+    ratios = [_PERCENT.sub(r"miss\1\2", name) for name in names]
+    if all(re.fullmatch(r"miss[0-9][0-9.mis]*", ratio, re.IGNORECASE) for ratio in ratios):
+        return parse_matrix(",".join(ratios)), []
+    return [], names
+
+
+def parse_names(text: str, option: str) -> list[str]:
+    """The names between commas. One that holds a comma stands in double quotes."""
+    (row,) = csv.reader([class_name(text)], skipinitialspace=True)
+    if names := [name.strip() for name in row if name.strip()]:
+        return names
+    raise InputError(f"{option} is empty. Give it a value, or see --help.")
+
+
+def alphabetical(classes: Iterable[str]) -> list[str]:
+    """Each class once, in alphabetical order whatever its letter case."""
+    return sorted(set(classes), key=lambda name: (name.casefold(), name))
+
+
 def missing_classes(classes: Iterable[str], percent: int) -> tuple[str, ...]:
     """The last `percent` % of the classes in alphabetical order, whatever their letter case.
 
@@ -45,7 +74,7 @@ def missing_classes(classes: Iterable[str], percent: int) -> tuple[str, ...]:
         raise InputError(f"miss{percent} is out of range. Choose a percentage from 0 to 99.")
     if percent == 0:
         return ()
-    names = sorted(set(classes), key=lambda name: (name.casefold(), name))
+    names = alphabetical(classes)
     if len(names) < 2:
         raise InputError(
             f"miss{percent} needs two classes or more, and there are {len(names)}. Use miss0."

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 Children = dict[object, etree._Element]
 
+CLASS_LIST = "missdet-classes.txt"  # ours: VOC cannot name a class that has no box
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -53,7 +54,8 @@ def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
         images.append((stem, picture, *_size(fields, file)))
         boxes += [(stem, *_box(node, file)) for node in annotation.iterchildren("object")]
     table = pl.DataFrame(boxes, BOX_SCHEMA, orient="row")
-    classes = table["label"].unique().sort()
+    listed = read_lines(root / CLASS_LIST) if (root / CLASS_LIST).is_file() else []
+    classes = [*(class_name(name) for _, name in listed), *table["label"].unique().sort()]
     return Dataset.build(pl.DataFrame(images, IMAGE_SCHEMA, orient="row"), table, classes)
 
 

@@ -1,0 +1,181 @@
+"""From datasets on disk to a manifest of their splits, and ready-to-train folders."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from missdet.splits.choices import Format, ImageMode, Rule, require_choice
+from missdet.splits.dataset import Dataset, join
+from missdet.splits.errors import InputError, some
+from missdet.splits.manifest import FILE_NAME, SETS, Domain, ImageSet, Manifest, SplitRecord
+from missdet.splits.output import output_folder
+from missdet.splits.partition import Split, split
+from missdet.splits.ratios import alphabetical, parse_missing
+from missdet.splits.reading import locate, read
+from missdet.splits.relabelling import Relabelling, box_counts
+from missdet.splits.rules import choose_missing, random_control
+from missdet.splits.writing import export, prepared, write
+
+log = logging.getLogger(__name__)
+
+Data = str | Path | Sequence[str | Path]
+_UNCHANGED = Relabelling()
+
+
+def build(
+    source: Data,
+    target: Data,
+    missing: str,
+    out: str | Path,
+    *,
+    test: Data = (),
+    rule: Rule = "paper",
+    seed: int = 0,
+    control: bool = False,
+    relabelling: Relabelling = _UNCHANGED,
+    format: Format | None = None,
+    images: ImageMode = "link",
+) -> Manifest:
+    """Write `out/manifest.json` and, with a `format`, a folder for each set: `out/miss20/T1`.
+
+    `missing` is `20%`, `miss10..50` or class names: `cat,dog`. `control` adds a split such as
+    `miss20-control` beside each; see `random_control`.
+    """
+    require_choice(images, ImageMode, "images")
+    if format is not None:
+        require_choice(format, Format, "format")
+    percents, names = parse_missing(missing)
+    if names and rule != "paper":
+        raise InputError(f"--rule {rule} chooses the classes itself. Give --missing a ratio: 20%.")
+    specs = {"source": _specs(source), "target": _specs(target)}
+    specs |= {"test": _specs(test)} if test else {}
+    given = _read(specs, relabelling)
+    _compare_classes(given)
+
+    # One class list and one set of ids, so that a class has the same number in every folder.
+    shared = join(dataset.subset([]) for dataset in given.values())
+    data = {
+        domain: replace(dataset, classes=shared.classes, category_ids=shared.coco_ids()[1])
+        for domain, dataset in given.items()
+    }
+    chosen = {"named": _named(names, given["source"])} if names else {}
+    for percent in percents:
+        chosen[f"miss{percent}"] = choose_missing(
+            given["source"], given["target"], percent, rule, seed
+        )
+    records = {}
+    for name, classes in chosen.items():
+        parts = split(data["source"], data["target"], classes)
+        _review(name, parts, chosen)
+        records[name] = _record(parts, control=False)
+        if control:
+            records[f"{name}-control"] = _record(random_control(parts, seed), control=True)
+    domains = {name: Domain(specs[name], data[name].fingerprint()) for name in data}
+    manifest = Manifest(
+        "named" if names else rule, seed, shared.classes, relabelling, domains, records
+    )
+
+    inputs = [locate(spec)[0] for group in specs.values() for spec in group]
+    pictures = [path for dataset in data.values() for path in dataset.images["path"].drop_nulls()]
+    with output_folder(out, [*inputs, *pictures]) as folder:
+        (folder / FILE_NAME).write_text(manifest.to_json())
+        if format is not None:
+            _export(manifest, data, folder, format, images)
+    return manifest
+
+
+def convert(
+    data: Data,
+    out: str | Path,
+    format: Format,
+    images: ImageMode = "link",
+    relabelling: Relabelling = _UNCHANGED,
+) -> Dataset:
+    """Write one dataset, or several joined, in another format. Gives the dataset as read."""
+    specs = _specs(data)
+    dataset = _read({"data": specs}, relabelling)["data"]
+    write(dataset, out, format, images, inputs=[locate(spec)[0] for spec in specs])
+    return dataset
+
+
+def _specs(data: Data) -> tuple[str, ...]:
+    """Each with its absolute path, so that a manifest serves from any working directory."""
+    places = [locate(str(spec)) for spec in ([data] if isinstance(data, str | Path) else data)]
+    specs = tuple(str(path) if part is None else f"{path}@{part}" for path, part in places)
+    if not specs or len(set(specs)) < len(specs):
+        raise InputError(f"The datasets given are {some(specs)}. Give one or more, each once.")
+    return specs
+
+
+def _read(specs: dict[str, tuple[str, ...]], relabelling: Relabelling) -> dict[str, Dataset]:
+    data = {domain: join(map(read, group)) for domain, group in specs.items()}
+    if relabelling != _UNCHANGED:
+        relabelling.require_known(data.values())
+        for domain, dataset in data.items():
+            data[domain], changes = relabelling.apply(dataset)
+            dropped = ", now dropped" if relabelling.drop_empty and changes.emptied else ""
+            log.warning("%s: %s%s.", domain, changes, dropped)
+    return data
+
+
+def _compare_classes(data: dict[str, Dataset]) -> None:
+    for domain, dataset in data.items():
+        if extra := [name for name in dataset.classes if name not in data["source"].classes]:
+            log.warning(
+                "The %s has classes that the source lacks, which never go missing: %s. "
+                "--rename or --classes makes the two agree.",
+                domain,
+                some(extra),
+            )
+
+
+def _named(names: list[str], source: Dataset) -> tuple[str, ...]:
+    if unknown := [name for name in names if name not in source.classes]:
+        raise InputError(
+            f"--missing: the source has no class {some(unknown)}. Give a ratio such as 20% or "
+            f"miss10..50, or choose from {some(source.classes, 30)}."
+        )
+    if set(names) == set(source.classes):
+        raise InputError("--missing names every class. Keep at least one.")
+    return tuple(alphabetical(names))
+
+
+def _review(name: str, parts: Split, chosen: dict[str, tuple[str, ...]]) -> None:
+    """Warn where a split does not test what its name promises."""
+    if (twin := next(other for other in chosen if chosen[other] == parts.missing)) != name:
+        log.warning("%s removes the same classes as %s.", name, twin)
+        return
+    in_t1, in_s2 = box_counts(parts.t1), box_counts(parts.s2)
+    if lost := [label for label, n in in_t1.items() if not n and label not in parts.missing]:
+        log.warning("%s: T1 has no box of the kept class %s.", name, some(lost, 30))
+    if unseen := [label for label in parts.missing if not in_s2[label]]:
+        effect = "it cannot be learnt" if len(parts.s2) else "S2 is empty"
+        log.warning("%s: the source has no box of %s, so %s.", name, some(unseen), effect)
+    if parts.missing and not len(parts.t2):
+        log.warning("%s: T2 is empty, since the target has no box of a missing class.", name)
+
+
+def _record(parts: Split, control: bool) -> SplitRecord:
+    sets = {
+        name: ImageSet(part.fingerprint(), tuple(part.images["id"].to_list()))
+        for name, part in zip(SETS, (parts.s1, parts.s2, parts.t1, parts.t2), strict=True)
+    }
+    return SplitRecord(parts.missing, control, sets)
+
+
+def _export(
+    manifest: Manifest, data: dict[str, Dataset], folder: Path, format: Format, images: ImageMode
+) -> None:
+    ready = {}
+    for domain, dataset in data.items():
+        # Numbered before the split, so that an image has one COCO id in every set.
+        numbered = replace(dataset, image_ids=dataset.coco_ids()[0])
+        ready[domain] = prepared(numbered, format, images, domain)
+    for name, record in manifest.splits.items():
+        for part, members in record.sets.items():
+            if members.images:
+                whole = ready["source" if part.startswith("S") else "target"]
+                export(whole.subset(members.images), folder / name / part, format, images)
+    if "test" in ready:
+        export(ready["test"], folder / "test", format, images)
