@@ -1,0 +1,114 @@
+"""Gradient reversal, and the discriminators that tell the two domains apart behind it.
+
+A batch holds the source's images and then as many of the target's. A logit is for the target.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from missdet.adapters.settings import Schedule
+from missdet.adapters.supervised import Supervised
+from missdet.detectors.batches import Images
+
+Level = TypeVar("Level")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aligning(Supervised):
+    """What the methods that only align features share."""
+
+    schedule: Schedule = Schedule(
+        steps=70_000, batch=1, rate=1e-3, backbone_rate=1, weight_decay=5e-4, milestones=(5 / 7,)
+    )
+    reversal: float = 1.0  # the strength of the reversed gradient
+    dropout: float = 0.5
+
+    def __post_init__(self) -> None:
+        if self.reversal < 0 or not 0 <= self.dropout < 1:
+            raise ValueError("reversal must not be negative, and dropout goes from 0 to below 1")
+
+
+class _Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, strength: Tensor | float) -> Tensor:
+        ctx.strength = strength
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * -ctx.strength, None
+
+
+def reverse(x: Tensor, strength: Tensor | float = 1.0) -> Tensor:
+    """`x` itself, with its gradient multiplied by −`strength` (Ganin and Lempitsky, 2015)."""
+    return _Reversal.apply(x, strength)
+
+
+def ramp(iteration: Tensor, steps: int) -> Tensor:
+    """2 / (1 + e^(−i / steps)) − 1, which rises from 0 towards 1."""
+    return torch.tanh(iteration / (2 * steps))
+
+
+def middle(levels: Sequence[Level]) -> Level:
+    """The level that is aligned: a detector's only map, or the one at stride 16 of a pyramid."""
+    return levels[len(levels) // 2]
+
+
+def check_widths(*layers: Sequence[int]) -> None:
+    if any(min(widths, default=0) < 1 for widths in layers):
+        raise ValueError("a discriminator needs at least one hidden width, and each at least 1")
+
+
+def location_discriminator(
+    channels: int, widths: Sequence[int], kernel: int = 1, leak: float = 0
+) -> nn.Module:
+    """From [B, channels, H, W] to [B, 1, H, W] logits."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((channels, *widths, 1)):
+        layers += nn.Conv2d(before, after, kernel, padding=kernel // 2), nn.LeakyReLU(leak)
+    return nn.Sequential(*layers[:-1]).to(memory_format=torch.channels_last)
+
+
+def image_discriminator(channels: int, widths: Sequence[int], dropout: float) -> nn.Module:
+    """From [B, channels, H, W] to [B] logits, halving the map at each width."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((channels, *widths)):
+        conv = nn.Conv2d(before, after, 3, 2, 1, bias=False)
+        layers += conv, nn.BatchNorm2d(after), nn.ReLU(), nn.Dropout(dropout)
+    layers += nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 1), nn.Flatten(0)
+    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+
+
+def vector_discriminator(
+    features: int, widths: Sequence[int], dropout: float = 0, norm: bool = False
+) -> nn.Module:
+    """From [N, features] to [N] logits."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise((features, *widths)):
+        normed = nn.BatchNorm1d(after) if norm else nn.Identity()
+        layers += nn.Linear(before, after), normed, nn.ReLU(), nn.Dropout(dropout)
+    return nn.Sequential(*layers, nn.Linear(widths[-1], 1), nn.Flatten(0))
+
+
+def domain_errors(logits: Tensor) -> Tensor:
+    """The logits of the wrong domain, in float32."""
+    source, target = logits.float().chunk(2)
+    return torch.cat([source, -target])
+
+
+def domain_loss(logits: Tensor, focal: float = 0) -> Tensor:
+    """The cross-entropy of each logit, or with `focal` as γ, its focal loss."""
+    wrong = domain_errors(logits)
+    return F.softplus(wrong) * (focal * F.logsigmoid(wrong)).exp() if focal else F.softplus(wrong)
+
+
+def location_mean(values: Tensor, images: Images) -> Tensor:
+    """[B] means of a [B, 1, H, W] map, leaving out padding, which would give the domain away."""
+    inside = Images(values, images.sizes * (values.shape[3] / images.pixels.shape[3])).inside()
+    return (values * inside).sum((1, 2, 3)) / inside.sum((1, 2, 3))

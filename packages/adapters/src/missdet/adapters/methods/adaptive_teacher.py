@@ -1,0 +1,43 @@
+"""A mean teacher whose student also hides the domain from a discriminator."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from missdet.adapters import adversarial
+from missdet.adapters.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.declaration import method
+from missdet.adapters.domains import part
+from missdet.adapters.run import Run
+from missdet.adapters.teacher import Lesson, Teaching, hard_losses, hard_views, teach
+from missdet.detectors.batches import concat
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptiveTeacher(Teaching):
+    domain_weight: float = 0.1  # of the discriminator's loss in each domain
+    widths: tuple[int, ...] = (256, 128, 128)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        adversarial.check_widths(self.widths)
+        if self.domain_weight < 0:
+            raise ValueError("domain_weight must not be negative")
+
+
+@method(access="unlabelled", paper="Li et al., Cross-Domain Adaptive Teacher, CVPR 2022")
+def adaptive_teacher(run: Run, settings: AdaptiveTeacher) -> None:
+    channels = middle(run.detector.map_channels)
+    discriminator = adversarial.location_discriminator(channels, settings.widths, 3, leak=0.2)
+
+    def study(lesson: Lesson) -> dict[str, Tensor]:
+        count = len(lesson.target.sizes)
+        features = run.detector.features(concat(hard_views(run, lesson), lesson.target))
+        losses = hard_losses(run, lesson, part(features, 0, -count), settings.target_weight)
+        level = middle(features.maps)
+        logits = discriminator(reverse(torch.cat([level[:count], level[-count:]])))  # weak views
+        domain = location_mean(domain_loss(logits), concat(lesson.source, lesson.target))
+        return losses | {"domain": 2 * settings.domain_weight * domain}
+
+    teach(run, settings, study, extras=discriminator)

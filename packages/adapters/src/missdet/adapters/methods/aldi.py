@@ -1,0 +1,90 @@
+"""ALDI++: the student matches all of a mean teacher's outputs, on a view with blocks masked."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from missdet.adapters import augment
+from missdet.adapters.declaration import method
+from missdet.adapters.domains import faster_rcnn, part
+from missdet.adapters.run import Run
+from missdet.adapters.settings import Schedule
+from missdet.adapters.teacher import Lesson, Teaching, teach
+from missdet.detectors.batches import Features, Images, Losses, concat
+from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.heads import class_deltas
+from missdet.detectors.rpn import OBJECT
+from missdet.detectors.sampling import image_mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aldi(Teaching):
+    schedule: Schedule = Schedule(
+        steps=15_000, batch=4, accumulate=6, rate=0.06, backbone_rate=1, average=0.9996
+    )
+    block: int = 32  # the side of a masked block, in pixels
+    masked: float = 0.5  # the probability that a block is zeroed
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.block < 1 or not 0 <= self.masked < 1:
+            raise ValueError("block must be at least 1, and masked from 0 to below 1")
+
+
+@method(access="unlabelled", two_stage=True, paper="Kay et al., Align and Distill (ALDI++)")
+def aldi(run: Run, settings: Aldi) -> None:
+    student, unerased = faster_rcnn(run), replace(run.augment, erase=0)
+
+    def study(lesson: Lesson) -> dict[str, Tensor]:
+        count = len(lesson.source.sizes)
+        target = mask(augment.strong(lesson.target, unerased), settings.block, settings.masked)
+        features = student.features(concat(run.strong(lesson.source), target))
+        distilled = distil(student, part(features, count), lesson)
+        return {
+            "source": student.losses(part(features, 0, count), lesson.truth).total(),
+            "target": settings.target_weight * distilled.total(),
+        }
+
+    teach(run, settings, study)
+
+
+def mask(images: Images, block: int, chance: float) -> Images:
+    """Zero each square of a grid with this probability."""
+    count, _, height, width = images.pixels.shape
+    grid = count, 1, -(-height // block), -(-width // block)
+    kept = torch.rand(grid, device=images.pixels.device) >= chance
+    spread = kept[:, :, :, None, :, None].expand(-1, -1, -1, block, -1, block)
+    spread = spread.flatten(4).flatten(2, 3)[..., :height, :width]
+    return images._replace(pixels=images.pixels * spread)
+
+
+def distil(student: FasterRcnn, features: Features, lesson: Lesson) -> Losses:
+    """The student's outputs against the teacher's, on the anchors and regions that it samples."""
+    teacher = lesson.teacher
+    assert isinstance(teacher, FasterRcnn)
+    anchors = student.rpn.sample(features, lesson.labels)
+    regions = student.regions(features, lesson.labels)
+
+    def outputs(detector: FasterRcnn, seen: Features) -> tuple[Tensor, ...]:
+        second = detector.predict(detector.box_features(seen, regions.xyxy))
+        return *detector.rpn(seen, anchors.places), *second
+
+    objectness, shifts, logits, deltas = outputs(student, features)
+    with torch.no_grad():
+        soft_objectness, soft_shifts, soft_logits, soft_deltas = outputs(teacher, lesson.seen)
+    classes = soft_logits.argmax(-1)
+    on_anchors = (
+        F.binary_cross_entropy_with_logits(objectness, soft_objectness.sigmoid(), reduction="none"),
+        (shifts - soft_shifts).abs().sum(-1) * (anchors.labels == OBJECT),
+    )
+    distance = class_deltas(deltas - soft_deltas, classes).abs().sum(-1)
+    on_regions = (
+        -(soft_logits.softmax(-1) * logits.log_softmax(-1)).sum(-1),
+        distance * (classes < student.classes) * student.settings.box_weight,
+    )
+    return Losses(
+        *(image_mean(loss, anchors.labels, anchors.weights) for loss in on_anchors),
+        *(image_mean(loss, regions.labels, regions.weights) for loss in on_regions),
+    )
