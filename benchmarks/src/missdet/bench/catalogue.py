@@ -102,6 +102,12 @@ def parse_chains(text: str, default_base: str, tables: Mapping[str, Table] = {})
     return list({chain.name: chain for chain in chains}.values())
 
 
+def with_base(text: str) -> str:
+    """`dcip` as `+dcip`, for commands that are about a method rather than a row."""
+    plugins = {name for name, method in named_methods().items() if method.declared.plugin}
+    return ",".join("+" * (words[0] in plugins) + "+".join(words) for words in _items(text))
+
+
 def _items(text: str) -> Iterator[list[str]]:
     """Each item's words. A `+` or a `,` in the path of a file that exists separates nothing."""
     words: list[str] = []
