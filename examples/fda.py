@@ -16,7 +16,7 @@ from missdet.detectors.batches import Images
 @dataclass(frozen=True, kw_only=True)
 class Fda(Settings):
     beta: float = 0.09  # half the side of the swapped square, as a share of the short side
-    strong: bool = False  # then take the track's strong view
+    strong: bool = True  # then take the track's strong view
 
 
 def restyle(image: Tensor, style: Tensor, beta: float) -> Tensor:
