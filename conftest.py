@@ -25,6 +25,16 @@ files = ["source"]
 files = ["target"]
 [test]
 files = ["test"]
+
+# `--set schedule.steps` does not reach the adaptors. A detector of two steps is unsure of every
+# box and fits few, so they take them all.
+[methods.d-adapt]
+rounds = 2
+category = { schedule = { steps = 2, batch = 4 }, ignored_scores = [0, 0] }
+[methods.d-adapt.box]
+pretraining = { steps = 2, batch = 4 }
+schedule = { steps = 2, batch = 4 }
+least_iou = 0.1
 """
 
 
