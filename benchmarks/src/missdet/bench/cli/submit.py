@@ -1,0 +1,98 @@
+"""`missdet submit`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from missdet.adapters.declaration import ACCESS
+from missdet.splits.errors import InputError
+
+app = Typer()
+
+
+@app.command()
+def submit(
+    out: Annotated[
+        Path, Argument(help="The --out folder of `bench`; with --elsewhere, one of detections.")
+    ],
+    authors: Annotated[str, Option(help="Who made these runs.")],
+    paper: Annotated[str, Option(help="A citation or address. By default, the method's.")] = "",
+    code: Annotated[str, Option(help="Where the method's code is.")] = "",
+    tuning: Annotated[str, Option(help="How the settings were chosen.")] = "",
+    methods: Annotated[str, Option(help="Only these chains, such as a,b+c.")] = "",
+    name: Annotated[str | None, Option(help="The row's name. By default, the chain.")] = None,
+    track: Annotated[str | None, Option(help="Only this track: a name or a TOML file.")] = None,
+    data: Annotated[
+        Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
+    ] = None,
+    leaderboard: Annotated[Path, Option(help="Its folder.")] = Path("leaderboard"),
+    replace: Annotated[bool, Option("--replace", help="Replace entries that exist.")] = False,
+    elsewhere: Annotated[
+        bool,
+        Option(
+            "--elsewhere",
+            help="OUT holds another framework's detections, named like miss20-seed0.json. "
+            "Needs --track, --name and the next three options.",
+        ),
+    ] = False,
+    access: Annotated[str, Option(help=f"What it saw: {', '.join(ACCESS)}.")] = "",
+    detector: Annotated[str, Option(help="Its detector.")] = "",
+    pretraining: Annotated[str, Option(help="What its weights started from.")] = "",
+    base: Annotated[str, Option(help="The entry's method to show its gain over.")] = "",
+    hardware: Annotated[str, Option(help="What it trained on.")] = "",
+    minutes: Annotated[float | None, Option(min=0, help="Its training time for one run.")] = None,
+    command: Annotated[str, Option(help="The command that reproduces it.")] = "",
+    commit: Annotated[str, Option(help="The commit of its code.")] = "",
+    setting: Annotated[list[str] | None, Option(help="One of its settings: NAME=VALUE.")] = None,
+) -> None:
+    """Turn finished runs into leaderboard entries."""
+    from missdet.bench import leaderboard as board
+
+    credit = board.Credit(authors=authors, paper=paper, code=code, tuning=tuning)
+    needed = {"access": access, "detector": detector, "pretraining": pretraining}
+    if elsewhere:
+        needed |= {"track": track or "", "name": name or ""}
+        if absent := [f"--{option}" for option, value in needed.items() if not value]:
+            raise InputError(f"--elsewhere needs {', '.join(absent)}.")
+        if access not in ACCESS:
+            raise InputError(f"--access: there is no '{access}'. Use {', '.join(ACCESS)}.")
+        told = board.Elsewhere(
+            track=needed["track"],
+            name=needed["name"],
+            access=access,
+            detector=detector,
+            pretraining=pretraining,
+            base=base or None,
+            hardware=hardware,
+            minutes=minutes,
+            command=command,
+            commit=commit,
+            settings=dict(text.partition("=")[::2] for text in setting or ()),
+        )
+        drafts = [board.draft_elsewhere(out, told, credit, data)]
+    elif any((*needed.values(), base, hardware, minutes, command, commit, setting)):
+        raise InputError(
+            "Runs of `bench` record their own access, detector, base, hardware, time and settings. "
+            "Leave those options out, or add --elsewhere."
+        )
+    else:
+        chains = [chain.strip() for chain in methods.split(",") if chain.strip()]
+        drafts = board.draft_runs(out, credit, data=data, track=track, methods=chains, name=name)
+
+    for draft, folder in zip(drafts, board.write_drafts(drafts, leaderboard, replace), strict=True):
+        size = sum(map(len, draft.files.values()))
+        print(f"Wrote {folder} (runs: {len(draft.entry.runs)}, {size / 1000:,.0f} kB)")
+    here = shlex.quote(str(leaderboard))
+    option = f" --leaderboard {here}" * (leaderboard != Path("leaderboard"))
+    print(
+        "\nTo open a pull request, in your fork of the repository:\n"
+        f"  missdet leaderboard verify{option}\n"
+        f"  missdet leaderboard build{option}\n"
+        f"  git switch -c submit-{drafts[0].folder.name}\n"
+        f"  git add {here}\n"
+        "  git commit -m 'Add leaderboard entries'\n"
+        "  git push -u origin HEAD\n"
+        "  gh pr create --template submission.md"
+    )

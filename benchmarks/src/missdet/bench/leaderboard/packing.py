@@ -1,0 +1,66 @@
+"""An entry's detections: cut, rounded and stored as Parquet. Only what is stored gets scored."""
+
+import io
+import math
+from pathlib import Path
+
+import polars as pl
+
+from missdet.bench.leaderboard.entry import read_limited
+from missdet.evalkit.matching import SCHEMA
+from missdet.splits import Dataset, InputError
+from missdet.splits.dataset import CORNERS, conform
+
+PER_BOX, AT_LEAST = 20, 500
+"""A class keeps its best PER_BOX detections for each of its boxes, past which precision is
+under 5%, and never fewer than AT_LEAST."""
+
+
+def _quotas(truth: Dataset) -> dict[str, int]:
+    boxes = dict(truth.boxes["label"].value_counts().rows())
+    return {name: max(PER_BOX * boxes.get(name, 0), AT_LEAST) for name in truth.classes}
+
+
+def _grid(truth: Dataset) -> float:
+    """In pixels: the largest power of two within 1/64 of the median box's shorter side."""
+    sides = pl.min_horizontal(pl.col("x2") - pl.col("x1"), pl.col("y2") - pl.col("y1"))
+    return 2.0 ** math.floor(math.log2(max(truth.boxes.select(sides.median()).item() or 1, 1) / 64))
+
+
+def pack_detections(detections: pl.DataFrame, truth: Dataset, where: str) -> bytes:
+    detections = conform(detections, SCHEMA, where)
+    truth.require_known(detections, where)
+    score, grid = pl.col("score"), _grid(truth)
+    quota = pl.col("label").replace_strict(_quotas(truth), return_dtype=pl.Int64)
+    # Confident detections crowd under 1, where three digits would tie them.
+    near_one = pl.when(score.is_between(0.9, 1)).then(1 - (1 - score).round_sig_figs(2))
+    table = (
+        detections.filter(score.rank("ordinal", descending=True).over("label") <= quota)
+        .with_columns(
+            (pl.col(CORNERS) / grid).round() * grid,
+            score=near_one.otherwise(score.round_sig_figs(3)),
+        )
+        .cast({pl.Float64: pl.Float32})
+        .sort("image", *CORNERS, "label", "score")  # like boxes compress well side by side
+    )
+    table.write_parquet(content := io.BytesIO(), compression_level=15, statistics=False)
+    return content.getvalue()
+
+
+def unpack_detections(content: bytes, truth: Dataset, where: str) -> pl.DataFrame:
+    most = sum(_quotas(truth).values())
+    try:
+        # A small file can hold very many rows, so count them before they are loaded.
+        stored = pl.scan_parquet(io.BytesIO(content))
+        if (rows := stored.select(pl.len()).collect().item()) > most:
+            raise InputError(f"{where} has {rows:,} detections, past the limit of {most:,}.")
+        detections = conform(stored.select(SCHEMA.names()).collect(), SCHEMA, where)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{where} is damaged ({reason}). Submit the entry again.") from None
+    truth.require_known(detections, where)
+    return detections
+
+
+def read_packed(file: Path, truth: Dataset) -> pl.DataFrame:
+    return unpack_detections(read_limited(file), truth, str(file))

@@ -1,0 +1,72 @@
+"""The figures that papers report, from `published.csv`. They are never ranked with entries."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+import polars as pl
+
+from missdet.bench.leaderboard.tables import as_text
+from missdet.evalkit.tables import format_table
+from missdet.splits import InputError, missing_classes
+from missdet.splits.text import read_lines
+
+INTRODUCTION = (
+    "These figures are as their sources report them. They were not reproduced or verified here, "
+    "and each is a single run without an interval. Kept and Missing are means of the source's own "
+    "per-class AP50."
+)
+_SCHEMA = pl.Schema(
+    dict.fromkeys(("Method", "Backbone", "Ratio"), pl.String())
+    | dict.fromkeys(("All", "Kept", "Missing", "AP75"), pl.Float64())
+    | {"Note": pl.String()}
+)
+
+Published = dict[str, dict[str, pl.DataFrame]]
+"""A table for each track and source."""
+
+
+def read_published(file: Path) -> Published:
+    if not file.exists():
+        return {}
+    rows: dict[str, dict[str, list[tuple[object, ...]]]] = defaultdict(lambda: defaultdict(list))
+    lines = read_lines(file)
+    reader = csv.DictReader((line for _, line in lines), restval="")
+    for row in reader:
+        try:
+            rows[row["track"]][row["source"]].append(_row(row))
+        except (KeyError, ValueError) as error:
+            problem = f"no column {error}" if isinstance(error, KeyError) else error
+            raise InputError(
+                f"{file}, line {lines[reader.line_num - 1][0]}: {problem}. "
+                "Save it with commas between columns and points in numbers."
+            ) from None
+    return {
+        track: {name: pl.DataFrame(held, _SCHEMA, orient="row") for name, held in sources.items()}
+        for track, sources in rows.items()
+    }
+
+
+def _row(row: dict[str, str]) -> tuple[object, ...]:
+    ratio, overall, notes = int(row["missing"]), float(row["AP50"]), [row["note"]]
+    per_class = [float(word) for word in row["per_class_AP50"].split()]
+    kept = gone = None
+    if per_class and ratio:
+        count = len(missing_classes(map(str, range(len(per_class))), ratio))
+        kept, gone = fmean(per_class[:-count]), fmean(per_class[-count:])
+    if per_class and abs(fmean(per_class) - overall) > 0.1:
+        notes.append(f"Its per-class figures average {fmean(per_class):.1f}.")
+    method = row["method"] + f" ({row['settings']})" * bool(row["settings"])
+    strict = float(row["AP75"]) if row["AP75"] else None
+    note = " ".join(filter(None, notes))
+    return method, row["backbone"], f"miss{ratio}", overall, kept, gone, strict, note
+
+
+def published_markdown(published: Published) -> str:
+    blocks = ["# Published figures", INTRODUCTION]
+    for track, sources in published.items():
+        blocks.append(f"## {as_text(track, 'markdown')}")
+        for source, table in sources.items():
+            blocks += [f"From {as_text(source, 'markdown')}:", format_table(table).rstrip()]
+    return "\n\n".join(blocks) + "\n"

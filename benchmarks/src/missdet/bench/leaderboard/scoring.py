@@ -1,0 +1,51 @@
+"""A run's scores, intervals and draws. Submitting and verifying share this one computation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from missdet.bench.leaderboard.entry import DRAWS, MEANS, SCORES, Run, pack
+from missdet.bench.leaderboard.ground import Ground
+from missdet.evalkit import Scores
+from missdet.evalkit.intervals import Draws
+from missdet.evalkit.resampling import bootstrap
+
+
+@dataclass(frozen=True)
+class Measured:
+    """All that does not depend on the ratio."""
+
+    scores: Scores
+    draws: Draws | None = None
+
+
+def measure(detections: pl.DataFrame, ground: Ground) -> Measured:
+    draws = bootstrap(
+        ground.truth, detections, ground.track.protocol, metrics=["AP50"], draws=DRAWS
+    )
+    return Measured(draws.scores, draws)
+
+
+def with_scores(run: Run, measured: Measured, classes: Sequence[str], gone: Sequence[str]) -> Run:
+    scores = measured.scores
+    means, intervals, packed = scores.summary(gone), {}, {}
+    for name in MEANS:
+        if measured.draws and (mean := means[name]) is not None:
+            draws = measured.draws.means(*scores.headlines(gone)[name])
+            margin = 1.96 * float(np.nanstd(draws, ddof=1))
+            intervals[name] = round(max(mean - margin, 0), 3), round(min(mean + margin, 100), 3)
+            packed[name] = pack(draws)
+    return replace(
+        run,
+        status="ok",
+        scores={name: _rounded(means[name]) for name in SCORES},
+        intervals=intervals,
+        per_class=tuple(_rounded(scores.mean("AP50", [name])) for name in classes),
+        draws=packed,
+    )
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 3)

@@ -1,0 +1,116 @@
+"""Checking entries against the data and their own detections. Nothing in an entry is run."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from missdet.bench.leaderboard.entry import METADATA, Entry, Run, read_entry, slug, unpack
+from missdet.bench.leaderboard.ground import Ground
+from missdet.bench.leaderboard.packing import read_packed
+from missdet.bench.leaderboard.scoring import measure, with_scores
+from missdet.bench.track import FOLDER, Track, load_track
+from missdet.splits import InputError
+from missdet.splits.errors import some
+
+_TOLERANCE = 0.0015
+"""A step in the last stored digit, which another machine may round the other way."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    folder: Path
+    refusal: str | None
+
+
+def verify(
+    folders: Iterable[Path], data: Path | None = None, tracks: Iterable[str] = ()
+) -> Iterator[Verdict]:
+    """A verdict for each entry. `tracks` are the files of any tracks that are not built in."""
+    own = {track.name: track for track in map(load_track, tracks)}
+    ground = cache(lambda name: Ground(_track(name, own), data))
+    for folder in folders:
+        try:
+            entry = read_entry(folder)
+            _check_files(entry, folder)
+            _check_data(entry, ground(entry.track))
+            _check_scores(entry, folder, ground(entry.track))
+        except InputError as error:
+            yield Verdict(folder, str(error))
+        else:
+            yield Verdict(folder, None)
+
+
+def _track(name: str, own: Mapping[str, Track]) -> Track:
+    if name in own:
+        return own[name]
+    if name not in {file.stem for file in FOLDER.glob("*.toml")}:
+        raise InputError(f"The track {name} is not built in. Name its file with --track.")
+    return load_track(name)
+
+
+def _check_files(entry: Entry, folder: Path) -> None:
+    if folder.is_symlink() or slug(folder.name) != folder.name:
+        raise InputError(f"Make it a plain folder with a name such as {slug(entry.name)}.")
+    listed = {METADATA, ".DS_Store", *(run.detections for run in entry.runs)}
+    if strays := sorted({file.name for file in folder.iterdir()} - listed):
+        raise InputError(f"An entry holds only its metadata and detections. Remove {some(strays)}.")
+
+
+def _check_data(entry: Entry, ground: Ground) -> None:
+    dev = ground.parts.get("dev")
+    if entry.test != ground.test and dev and entry.test.fingerprint == dev.dataset.fingerprint():
+        raise InputError("It has dev scores. Only test scores can enter.")
+    if entry.test != ground.test or entry.classes != ground.classes:
+        raise InputError(
+            f"It was scored on another test set, of {entry.test.images} images with fingerprint "
+            f"{entry.test.fingerprint[:12]}; the track's has {ground.test.images} with "
+            f"{ground.test.fingerprint[:12]}. Check both copies of the data."
+        )
+    if entry.protocol != ground.track.protocol:
+        raise InputError(f"It states {entry.protocol}; the track uses {ground.track.protocol}.")
+    for stated in entry.splits:
+        if stated != (real := ground.split(stated.missing)):
+            parts = [name for name, facts in real.sets.items() if stated.sets.get(name) != facts]
+            raise InputError(
+                f"It has another split at miss{stated.missing}, which differs from the track's in "
+                f"{', '.join(parts) or 'the missing classes'}. Check both copies of the data."
+            )
+
+
+def _check_scores(entry: Entry, folder: Path, ground: Ground) -> None:
+    measured = cache(lambda name: measure(read_packed(folder / name, ground.truth), ground))
+    for run in entry.runs:
+        where = f"miss{run.missing}, seed {run.seed}"
+        if bool(run.detections) != bool(run.scores):
+            raise InputError(f"{where} needs both scores and detections, or neither.")
+        if not run.detections:
+            continue
+        gone = ground.split(run.missing).missing_classes
+        real = with_scores(run, measured(run.detections), ground.classes, gone)
+        stated, found = _figures(run, entry), _figures(real, entry)
+        for name in found | stated:
+            a, b = stated.get(name), found.get(name)
+            if a != b and (a is None or b is None or not math.isclose(a, b, abs_tol=_TOLERANCE)):
+                raise InputError(
+                    f"A score was changed: {where} states {name} = {a}, but its detections "
+                    f"give {b}. Submit the entry again."
+                )
+        if run.draws.keys() != real.draws.keys() or not all(
+            np.allclose(unpack(run.draws[name]), unpack(text), 0, 0.015, equal_nan=True)
+            for name, text in real.draws.items()
+        ):
+            raise InputError(f"The draws of {where} were changed. Submit the entry again.")
+
+
+def _figures(run: Run, entry: Entry) -> dict[str, float | None]:
+    classes = {f"AP50 of {name}": ap for name, ap in zip(entry.classes, run.per_class, strict=True)}
+    ends = {
+        f"the {side} end of {name}": end
+        for name, interval in run.intervals.items()
+        for side, end in zip(("lower", "upper"), interval, strict=True)
+    }
+    return run.scores | classes | ends
