@@ -119,10 +119,9 @@ def main(argv: list[str]) -> None:
     gpu = hardware.device.type == "cuda"
     print(torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU threads", end="")
     print(f", torch {torch.__version__}; milliseconds for a batch\n")
-    print(
-        "| Detector | Work | Batch | Ours | Its default | Its best | Ratio to default | to best |"
-    )
-    print("| --- " * 8 + "|")
+    print("Each of torchvision's settings shows its time, and how many times ours that is.\n")
+    print("| " + " | ".join(["Detector", "Work", "Batch", "Ours", *SETTINGS]) + " |")
+    print("| --- " * (4 + len(SETTINGS)) + "|")
     for name in options.names or (list(SHAPES)[3:] if gpu else list(SHAPES)[:4]):
         torch.manual_seed(0)
         detector, (height, width, usual) = untrained(name).to(hardware.device), SHAPES[name]
@@ -130,10 +129,14 @@ def main(argv: list[str]) -> None:
             batch = hardware.move(random_batch(height, width, images))
             for work in "training", "detection":
                 times = compare(detector, batch, hardware, work == "training")
-                ours, best = times.pop("ours"), min(times, key=times.__getitem__)
-                print(
-                    f"| `{name}` | {work} | {images} x {height}x{width} | {1e3 * ours:.1f} "
-                    f"| {1e3 * times['default']:.1f} | {1e3 * times[best]:.1f} ({best}) "
-                    f"| {times['default'] / ours:.1f} | {times[best] / ours:.2f} |",
-                    flush=True,
+                theirs = [
+                    f"{1e3 * times[s]:.1f} ({times[s] / times['ours']:.2f}x)" if s in times else ""
+                    for s in SETTINGS
+                ]
+                row = (
+                    f"`{name}`",
+                    work,
+                    f"{images} x {height}x{width}",
+                    f"{1e3 * times['ours']:.1f}",
                 )
+                print("| " + " | ".join([*row, *theirs]) + " |", flush=True)

@@ -10,8 +10,8 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
-from missdet.detectors.backbones import FoldedConv
 from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.fusing import ConvRelu, FoldedBlock, FoldedConv
 
 
 class Setting(NamedTuple):
@@ -29,7 +29,7 @@ SETTINGS = {
 class _Maps(nn.Module):
     def __init__(self, ours: FasterRcnn, setting: Setting) -> None:
         super().__init__()
-        self.body, self.neck = _unfolded(ours.backbone.body, setting), copy.deepcopy(ours.neck)
+        self.body, self.neck = _unfused(ours.backbone.body, setting), ours.neck
         self.out_channels = ours.neck.channels
         self.layout = torch.channels_last if setting.bf16 else torch.contiguous_format
 
@@ -38,24 +38,41 @@ class _Maps(nn.Module):
         return {str(number): level for number, level in enumerate(maps)}
 
 
-def _unfolded(module: nn.Module, setting: Setting) -> nn.Module:
-    """A copy in which each folded convolution is a convolution and a frozen norm again."""
-    module = copy.deepcopy(module)
-    for name, folded in list(module.named_modules()):
-        if isinstance(folded, FoldedConv):
-            width, inputs, size, _ = folded.weight.shape
-            conv = nn.Conv2d(inputs, width, size, *folded.geometry, bias=False)
-            conv.weight = folded.weight
-            norm = nn.BatchNorm2d(width) if setting.fused_norm else FrozenBatchNorm2d(width)
-            own = {"weight": folded.scale.flatten() * (1 + norm.eps) ** 0.5, "bias": folded.shift}
-            norm.requires_grad_(False).load_state_dict(norm.state_dict() | own)
-            module.set_submodule(name, nn.Sequential(conv, norm))
+class _Block(nn.Module):
+    """A ResNet block as torchvision runs it."""
+
+    def __init__(self, block: FoldedBlock, setting: Setting) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(_unfused(conv, setting) for conv in block.convs))
+        self.layers[-1] = self.layers[-1][:-1]  # the last ReLU follows the sum
+        self.shortcut = _unfused(block.shortcut, setting)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layers(x).add_(self.shortcut(x)).relu_()
+
+
+def _unfused(module: nn.Module, setting: Setting) -> nn.Module:
+    """The module with each convolution, frozen norm and ReLU on its own again."""
+    if isinstance(module, FoldedBlock):
+        return _Block(module, setting)
+    if isinstance(module, ConvRelu):
+        return nn.Sequential(module.conv, nn.ReLU(inplace=True))
+    if isinstance(module, FoldedConv):
+        width, inputs, size, _ = module.weight.shape
+        conv = nn.Conv2d(inputs, width, size, *module.geometry, bias=False)
+        conv.weight = module.weight
+        norm = nn.BatchNorm2d(width) if setting.fused_norm else FrozenBatchNorm2d(width)
+        own = {"weight": module.scale.flatten() * (1 + norm.eps) ** 0.5, "bias": module.shift}
+        norm.requires_grad_(False).load_state_dict(norm.state_dict() | own)
+        return nn.Sequential(conv, norm, *[nn.ReLU(inplace=True)] * module.relu)
+    for name, child in module.named_children():
+        setattr(module, name, _unfused(child, setting))
     return module
 
 
 def _head(ours: FasterRcnn, setting: Setting) -> nn.Module:
     if ours.settings.head == "resnet":
-        stage = _unfolded(ours.head.get_submodule("stage"), setting)
+        stage = _unfused(ours.head.get_submodule("stage"), setting)
         return nn.Sequential(stage, nn.AdaptiveAvgPool2d(1), nn.Flatten())
     head, state = TwoMLPHead(ours.neck.channels * ours.settings.pool**2, ours.width), {}
     for name, tensor in ours.head.state_dict().items():
@@ -78,6 +95,7 @@ def _predictor(ours: FasterRcnn) -> nn.Module:
 
 def torchvision_twin(ours: FasterRcnn, setting: Setting) -> FasterRCNN:
     """It takes images that are already at their size, as ours does."""
+    ours = copy.deepcopy(ours)
     settings, levels = ours.settings, len(ours.neck.pooled_strides)
     model = FasterRCNN(
         _Maps(ours, setting),

@@ -7,9 +7,10 @@ from safetensors.torch import save_file
 from torchvision.ops import batched_nms, box_iou, roi_align
 
 from missdet.detectors import pyramid
-from missdet.detectors.backbones import Backbone, FoldedConv
+from missdet.detectors.backbones import Backbone
 from missdet.detectors.batches import EMPTY, Boxes, Features, Images, concat
 from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.fusing import FoldedConv, conv_relu
 from missdet.detectors.geometry import decode, encode, iou
 from missdet.detectors.nms import nms
 from missdet.detectors.sampling import draw
@@ -154,3 +155,20 @@ def test_folding_and_freezing_keep_a_resnet_as_it_was(tmp_path):
     assert isinstance(backbone.body.conv1, FoldedConv)
     trained = {name.split(".")[1] for name, p in backbone.named_parameters() if p.requires_grad}
     assert trained == {"layer2", "layer3"}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("with_shortcut", [False, True])
+def test_the_fused_convolution_equals_its_parts(device, with_shortcut):
+    shapes = (2, 16, 9, 12), (32, 16, 3, 3), (32,), (2, 32, 5, 6)
+    # Small whole numbers are exact in bf16, so no ReLU flips on rounding.
+    inputs = [torch.randint(-1, 2, shape, device=device).float() for shape in shapes]
+    inputs = [x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x for x in inputs]
+    x, weight, bias, shortcut = (tensor.requires_grad_() for tensor in inputs)
+    expected = (torch.conv2d(x, weight, bias, 2, 1) + shortcut * with_shortcut).relu()
+    with torch.autocast(device, torch.bfloat16):
+        added = shortcut.bfloat16() if with_shortcut else None
+        actual = conv_relu(x, weight, bias, ((2, 2), (1, 1), (1, 1), 1), added).float()
+    torch.testing.assert_close(actual, expected)
+    used = inputs[: 3 + with_shortcut]
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), used) for y in (actual, expected)))

@@ -10,14 +10,21 @@ from PIL import Image
 
 from missdet.adapters.errors import AccessError
 
+_DECODED_BYTES = 2**30
+
 
 class _Decoded(dict[tuple[str, tuple[int, int]], NDArray[np.uint8]]):
     """Resized images, kept until the room is used up: epochs would flush a cache that evicts."""
 
-    room = 2**30  # bytes
+    room = _DECODED_BYTES
 
 
 _decoded = _Decoded()
+
+
+def forget_decoded() -> None:
+    _decoded.clear()
+    _decoded.room = _DECODED_BYTES
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,14 @@
 """Networks that turn pixels into maps: any of timm's, or a small one that trains from scratch."""
 
 from itertools import pairwise
-from typing import Any
 
 import timm
 import torch
-import torch.nn.functional as F
-from timm.layers.norm_act import freeze_batch_norm_2d
-from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
 from missdet.detectors.batches import Images
+from missdet.detectors.fusing import fuse
 from missdet.detectors.settings import FasterRcnnSettings
-
-
-class FoldedConv(nn.Module):
-    """A convolution and the frozen batch norm after it, as one pass over the map.
-
-    The norm's scale stays apart from the weight, so training is the same as without the fold.
-    """
-
-    scale: Tensor
-    shift: Tensor
-
-    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
-        super().__init__()
-        assert norm.running_mean is not None
-        assert norm.running_var is not None
-        scale = norm.weight.detach() * (norm.running_var + norm.eps).rsqrt()
-        self.weight = conv.weight
-        self.register_buffer("scale", scale.view(-1, 1, 1, 1))
-        self.register_buffer("shift", norm.bias.detach() - norm.running_mean * scale)
-        self.geometry: tuple[Any, ...] = (conv.stride, conv.padding, conv.dilation, conv.groups)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(x, self.weight * self.scale, self.shift, *self.geometry)
-
-
-def freeze_norms(network: nn.Module) -> nn.Module:
-    """Freeze every batch norm, and fold those of a ResNet into their convolutions."""
-    if any(isinstance(module, BasicBlock | Bottleneck) for module in network.modules()):
-        for parent in list(network.modules()):
-            for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
-                if type(conv) is nn.Conv2d and conv.bias is None and type(norm) is nn.BatchNorm2d:
-                    setattr(parent, first, FoldedConv(conv, norm))
-                    setattr(parent, second, nn.Identity())
-    return freeze_batch_norm_2d(network)
 
 
 def timm_model(settings: FasterRcnnSettings, load: bool, **options: object) -> nn.Module:
@@ -100,7 +63,7 @@ class Backbone(nn.Module):
             body = timm_model(settings, load, features_only=True, out_indices=used)
             colours, info = body.pretrained_cfg, body.feature_info  # type: ignore[assignment]
             self.channels, self.strides = tuple(info.channels()), tuple(info.reduction())  # type: ignore[union-attr,operator]
-            self.body = body if settings.weights == "none" else freeze_norms(body)
+            self.body = body if settings.weights == "none" else fuse(body)
         for name in "mean", "std":
             self.register_buffer(name, torch.tensor(colours[name]).view(3, 1, 1), persistent=False)
         if settings.weights != "none":

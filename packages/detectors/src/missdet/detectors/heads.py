@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from missdet.detectors.backbones import freeze_norms, timm_model
+from missdet.detectors.backbones import timm_model
+from missdet.detectors.fusing import fuse
 from missdet.detectors.settings import FasterRcnnSettings
 
 
@@ -32,7 +33,7 @@ def build_head(settings: FasterRcnnSettings, channels: int, load: bool) -> tuple
     whole = timm_model(settings, load)
     if settings.head == "resnet":
         stage = whole.get_submodule("layer4")
-        top = _ResNetTop(stage if settings.weights == "none" else freeze_norms(stage))
+        top = _ResNetTop(stage if settings.weights == "none" else fuse(stage))
         return top, whole.get_parameter("fc.weight").shape[1]
     # timm holds VGG's fc6 and fc7 as convolutions.
     hidden = len(whole.get_parameter("pre_logits.fc2.weight"))

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from missdet.detectors.batches import Boxes, Features
+from missdet.detectors.fusing import ConvRelu
 from missdet.detectors.geometry import clip, decode, take, wider_than
 from missdet.detectors.nms import nms
 from missdet.detectors.pyramid import patches
@@ -64,10 +65,10 @@ class Rpn(nn.Module):
 
     def propose(self, features: Features, counts: tuple[int, int]) -> Proposals:
         """Take `counts[0]` boxes from each map, and keep `counts[1]` after suppression."""
-        scores, boxes, levels = [], [], []
+        scores, boxes, levels, dense = [], [], [], ConvRelu(self.conv)
         with torch.no_grad():
             for level, anchors in enumerate(self.anchors(features)):
-                hidden = self.conv(features.maps[level]).relu_().permute(0, 2, 3, 1)
+                hidden = dense(features.maps[level]).permute(0, 2, 3, 1)
                 outputs = self.output(hidden).view(len(hidden), -1, 5)
                 best, index = outputs[..., 0].float().topk(min(counts[0], len(anchors)))
                 scores.append(best)

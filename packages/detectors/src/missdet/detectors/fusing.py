@@ -1,0 +1,164 @@
+"""Backbones rewritten to pass over each map less often, with the same results and gradients.
+
+A frozen batch norm folds into its convolution, and the shift, the shortcut and the ReLU that
+follow run inside that convolution's kernel.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from timm.layers.norm_act import freeze_batch_norm_2d
+from timm.models.resnet import BasicBlock, Bottleneck
+from torch import Tensor, nn
+
+Geometry = tuple[Any, Any, Any, int]
+"""A convolution's stride, padding, dilation and groups."""
+
+
+def geometry_of(conv: nn.Conv2d) -> Geometry:
+    return conv.stride, conv.padding, conv.dilation, conv.groups
+
+
+class _ConvRelu(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        shortcut: Tensor | None,
+        geometry: Geometry,
+    ) -> Tensor:
+        stride, padding, dilation, groups = geometry
+        if x.is_cuda and shortcut is None:
+            out = torch.cudnn_convolution_relu(x, weight, bias, *geometry)
+        elif x.is_cuda:
+            assert shortcut is not None
+            out = torch.cudnn_convolution_add_relu(x, weight, shortcut, 1, bias, *geometry)
+        else:
+            conv = torch.ops.mkldnn._convolution_pointwise
+            rest = (weight, bias, padding, stride, dilation, groups)
+            if shortcut is None:
+                out = conv(x, *rest, "relu", [], "")
+            else:
+                out = conv.binary(x, shortcut, *rest, "add", 1.0, "relu", [], "")
+        ctx.save_for_backward(x, weight, out)
+        ctx.geometry = geometry
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, out = ctx.saved_tensors
+        *shape, groups = ctx.geometry
+        gradient = torch.ops.aten.threshold_backward(gradient, out, 0)
+        inputs = torch.ops.aten.convolution_backward(
+            gradient,
+            x,
+            weight,
+            [len(weight)],
+            *shape,
+            False,
+            [0, 0],
+            groups,
+            ctx.needs_input_grad[:3],
+        )
+        return *inputs, gradient if ctx.needs_input_grad[3] else None, None
+
+
+def _has_kernel(x: Tensor) -> bool:
+    capable = x.is_cuda or (x.is_cpu and torch.cpu._is_avx512_bf16_supported())
+    return capable and torch.is_autocast_enabled(x.device.type)
+
+
+def conv_relu(
+    x: Tensor, weight: Tensor, bias: Tensor, geometry: Geometry, shortcut: Tensor | None = None
+) -> Tensor:
+    """relu(conv(x) + shortcut), as one kernel in bf16."""
+    if _has_kernel(x):
+        x, weight, bias = (tensor.bfloat16() for tensor in (x, weight, bias))
+        return _ConvRelu.apply(x, weight, bias, shortcut, geometry)
+    out = F.conv2d(x, weight, bias, *geometry)
+    return (out if shortcut is None else out.add_(shortcut)).relu_()
+
+
+class FoldedConv(nn.Module):
+    """A convolution, its frozen batch norm and, with `relu`, the ReLU after them.
+
+    The norm's scale stays apart from the weight, so training is the same as without the fold.
+    """
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool) -> None:
+        super().__init__()
+        state = norm.state_dict()
+        scale = state["weight"] * (state["running_var"] + norm.eps).rsqrt()
+        self.weight, self.geometry, self.relu = conv.weight, geometry_of(conv), relu
+        self.register_buffer("scale", scale.view(-1, 1, 1, 1))
+        self.register_buffer("shift", state["bias"] - state["running_mean"] * scale)
+
+    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        if self.relu:
+            return conv_relu(x, self.weight * self.scale, self.shift, self.geometry, shortcut)
+        return F.conv2d(x, self.weight * self.scale, self.shift, *self.geometry)
+
+
+class FoldedBlock(nn.Module):
+    """A ResNet block of folded convolutions."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        layers = [
+            layer for layer in block.children() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)
+        ]
+        pairs: Any = zip(layers[::2], layers[1::2], strict=True)
+        self.convs = nn.ModuleList(FoldedConv(conv, norm, relu=True) for conv, norm in pairs)
+        down: Any = block.downsample
+        self.shortcut = FoldedConv(down[0], down[1], relu=False) if down else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        *first, last = self.convs
+        shortcut = self.shortcut(x)
+        for conv in first:
+            x = conv(x)
+        return last(x, shortcut)
+
+
+class ConvRelu(nn.Module):
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        assert self.conv.bias is not None
+        return conv_relu(x, self.conv.weight, self.conv.bias, geometry_of(self.conv))
+
+
+def _is_plain(block: nn.Module) -> bool:
+    """Whether a ResNet block is free of attention, anti-aliasing and other extras."""
+    plain = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.Sequential)
+    kinds = {type(module) for module in block.modules()} - {type(block)}
+    down = block.downsample
+    return kinds <= set(plain) and (down is None or len(list(down.children())) == 2)  # type: ignore[union-attr]
+
+
+def fuse(network: nn.Module) -> nn.Module:
+    """Freeze every batch norm, and fuse what is known to run in sequence: ResNets and VGGs."""
+    resnet = any(isinstance(module, BasicBlock | Bottleneck) for module in network.modules())
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) in (BasicBlock, Bottleneck) and _is_plain(child):
+                setattr(parent, name, FoldedBlock(child))
+    top = list(network.named_children())
+    if resnet and [type(layer) for _, layer in top[:3]] == [nn.Conv2d, nn.BatchNorm2d, nn.ReLU]:
+        stem: Any = [layer for _, layer in top[:2]]
+        network.conv1 = FoldedConv(stem[0], stem[1], relu=True)
+        network.bn1, network.act1 = nn.Identity(), nn.Identity()
+    for (first, conv), (second, relu) in pairwise(top):
+        if type(conv) is nn.Conv2d and conv.bias is not None and type(relu) is nn.ReLU:
+            setattr(network, first, ConvRelu(conv))
+            setattr(network, second, nn.Identity())
+    return freeze_batch_norm_2d(network)
