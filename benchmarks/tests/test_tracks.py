@@ -58,6 +58,9 @@ def test_ink_stays_inside_its_boxes_and_reaches_their_height():
         ('extends = "demo"\nprotocol = "voc7"', "protocol must be one of"),
         ('extends = "mine.toml"', "extends itself"),
         ('extends = "demo"\n[dev]\nlike = "dev"', "cannot be like 'dev'"),
+        ('extends = "voc-toon"\n[test]\nspan = [0, 9]', "counted from 1"),
+        ('extends = "demo"\n[test]\ncartoon = true', "are for `files`"),
+        ('extends = "demo"\nclasses = ["1", "1"]', "a class twice"),
         ("classes = [", "not UTF-8 TOML"),
         ("", "source: Field required"),
     ],
@@ -72,3 +75,11 @@ def test_a_track_saved_on_windows_reads_the_same(tmp_path):
     text = (FOLDER / "demo.toml").read_text()
     (file := tmp_path / "demo.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert load_track(str(file)) == load_track("demo")
+
+
+def test_changes_for_one_detector_reach_no_other(tmp_path):
+    text = 'extends = "voc-watercolor"\ndetector.name = "plain"\n[with.plain.schedule]\nsteps = 7'
+    (file := tmp_path / "mine.toml").write_text(text)
+    assert load_track(str(file)).detector == {"name": "plain"}
+    assert load_track(str(file)).schedule == load_track(str(file), "plain").schedule == {"steps": 7}
+    assert load_track(str(file), "vgg16").schedule == {}

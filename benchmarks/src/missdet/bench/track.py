@@ -118,10 +118,15 @@ def load_track(name: str, detector: str | None = None) -> Track:
     overlays = table.pop("with", {})
     if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
         raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
-    table = _liken(merge(table, overlays.get(detector, {})), file)
+    table = _liken(merge(table, overlays.get(detector or _detector_name(table), {})), file)
     if isinstance(table.get("methods"), dict):
         table["methods"] = _liken(table["methods"], file)
     return fill(Track, table, str(file))
+
+
+def _detector_name(table: Table) -> str | None:
+    detector = table.get("detector")
+    return str(detector["name"]) if isinstance(detector, dict) and "name" in detector else None
 
 
 def _liken(tables: Table, file: Path) -> Table:
@@ -156,4 +161,6 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
         # With data of its own, a track takes only the settings.
         for key in (*PARTS, "classes", "note", "obtain", "partial"):
             parent.pop(key, None)
+    if _detector_name(table) not in (None, _detector_name(parent)):
+        parent.pop("detector", None)  # its changes were for that detector
     return merge(parent, table)

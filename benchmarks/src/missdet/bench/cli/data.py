@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from missdet.splits.choices import Format, ImageMode
+
 if TYPE_CHECKING:
     from missdet.bench.survey import Finding
 
@@ -52,6 +54,24 @@ def check(track: TrackName, data: Root = Path()) -> None:
     for name, dataset in sets.items():
         counts = f"{len(dataset):,} images, {len(dataset.boxes):,} boxes"
         print(f"[{name}] {counts}, fingerprint {dataset.fingerprint()[:16]}")
+
+
+@app.command()
+def export(
+    track: TrackName,
+    out: Annotated[Path, Option(help="A new folder, or an earlier export to replace.")],
+    data: Root = Path(),
+    matrix: Annotated[str, Option(help="Such as miss20 or miss10..50.")] = "miss20",
+    format: Annotated[Format, Option(help="The annotations' format.")] = "coco",
+    images: Annotated[ImageMode, Option(help="Generated images are never linked.")] = "link",
+) -> None:
+    """Write S1, S2, T1, dev and test for another framework."""
+    from missdet.bench.export import export
+    from missdet.bench.track import load_track
+
+    counts = export(load_track(track), data.expanduser(), out, matrix, format, images)
+    for name, count in counts.items():
+        print(f"{out / name}: {count:,} images" if count else f"{name} is empty")
 
 
 def _print_findings(findings: list["Finding"]) -> None:
