@@ -141,7 +141,7 @@ def test_a_named_list_leaves_the_extra_set_unread(voc, caplog):
     assert read(f"{root}@train").classes == ("cat",)
     assert not caplog.text
     assert read(root).classes == ("cat", "dummy")
-    assert "every XML file" in caplog.text
+    assert "every split" in caplog.text
 
 
 def test_bad_boxes_stay_as_published_until_training(voc):

@@ -9,6 +9,7 @@ from missdet.splits.ratios import missing_classes, parse_matrix
 if TYPE_CHECKING:
     from missdet.splits.audit import bad_boxes, wrong_sizes
     from missdet.splits.building import build, convert
+    from missdet.splits.checking import Report, check
     from missdet.splits.dataset import Dataset, join
     from missdet.splits.manifest import Manifest, read_manifest
     from missdet.splits.partition import Split, split
@@ -21,6 +22,7 @@ else:
         __name__,
         audit=["bad_boxes", "wrong_sizes"],
         building=["build", "convert"],
+        checking=["Report", "check"],
         dataset=["Dataset", "join"],
         manifest=["Manifest", "read_manifest"],
         partition=["Split", "split"],
@@ -35,9 +37,11 @@ __all__ = [
     "InputError",
     "Manifest",
     "Relabelling",
+    "Report",
     "Split",
     "bad_boxes",
     "build",
+    "check",
     "choose_missing",
     "convert",
     "join",

@@ -101,7 +101,7 @@ def convert(
 
 def _specs(data: Data) -> tuple[str, ...]:
     """Each with its absolute path, so that a manifest serves from any working directory."""
-    places = [locate(str(spec)) for spec in ([data] if isinstance(data, str | Path) else data)]
+    places = [locate(spec) for spec in ([data] if isinstance(data, str | Path) else data)]
     specs = tuple(str(path) if part is None else f"{path}@{part}" for path, part in places)
     if not specs or len(set(specs)) < len(specs):
         raise InputError(f"The datasets given are {some(specs)}. Give one or more, each once.")

@@ -1,8 +1,8 @@
 """Read Cityscapes and Foggy Cityscapes: a box is the visible extent of an instance mask."""
 
-import logging
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,7 @@ import polars as pl
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset
 from missdet.splits.errors import InputError
 from missdet.splits.images import list_files, opened
-
-log = logging.getLogger(__name__)
+from missdet.splits.layout import Layout, Note
 
 LABELS = {
     24: "person",
@@ -30,14 +29,17 @@ _SPLIT = re.compile(r"(train|val)(?:_foggy_(0\.02|0\.01|0\.005))?")
 _FIRST_INSTANCE = 1000  # a smaller value is a label alone: a group
 
 
-def is_cityscapes(root: Path) -> bool:
-    return (root / "gtFine").is_dir()
+def cityscapes_layout(root: Path) -> Layout | None:
+    """None if `root` has no `gtFine` folder."""
+    if not (root / "gtFine").is_dir():
+        return None
+    splits = [name for name in ("train", "val") if (root / "gtFine" / name).is_dir()]
+    return Layout(splits, partial(_read, root))
 
 
-def read_cityscapes(root: Path, split: str | None) -> Dataset:
+def _read(root: Path, split: str | None, note: Note | None) -> Dataset:
     """`train` or `val`, clear or as in `val_foggy_0.02`. Groups become crowd boxes."""
     if split is None:
-        log.warning("%s: reading train and val. Add @SPLIT to the path to read one.", root)
         parts, density = ["train", "val"], None
     elif match := _SPLIT.fullmatch(split):
         parts, density = [match[1]], match[2]
@@ -60,6 +62,10 @@ def read_cityscapes(root: Path, split: str | None) -> Dataset:
             f"{root} has no gtFine/{parts[0]}/CITY/*_gtFine_instanceIds.png. "
             "Unpack gtFine_trainvaltest.zip there."
         )
+    if note:
+        for stem in pictures.keys() - masks.keys():
+            if stem.endswith(ending):  # the other densities lie in the same folder
+                note("image without annotation", pictures[stem])
     images, boxes = [], []
     with ThreadPoolExecutor() as pool:  # decoding is most of the work, and frees the interpreter
         for stem, (size, found) in zip(masks, pool.map(_instances, masks.values()), strict=True):

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset, kept_apart
+from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset, join, kept_apart
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import SUFFIXES, list_files
+from missdet.splits.layout import Layout, Note
 from missdet.splits.text import FLAGS, class_name, read_json
 
 Entry = dict[str, Any]
@@ -28,28 +29,37 @@ _FORMS = {
 }
 
 
-def coco_files(path: Path) -> dict[str, Path]:
-    """Split name to JSON file, in COCO's own layout or Roboflow's; empty if there is none."""
+def coco_layout(path: Path) -> Layout | None:
+    """A JSON file, or a folder of them in COCO's own layout or Roboflow's; else None."""
+    files = _files(path)
+
+    def read(split: str | None, note: Note | None) -> Dataset:
+        if split is not None and split not in files:
+            raise InputError(f"{path} has no split {split!r}. Its splits: {some(files)}.")
+        dataset = join(_read_file(files[name]) for name in files if split in (None, name))
+        if note and split is None and path.is_dir():  # one file's folder may serve others too
+            listed = set(dataset.images["path"].drop_nulls())
+            for folder in {posixpath.dirname(picture) for picture in listed}:
+                for picture in set(list_files(Path(folder)).values()) - listed:
+                    note("image without annotation", picture)
+        return dataset
+
+    return Layout(list(files), read) if files else None
+
+
+def _files(path: Path) -> dict[str, Path]:
+    """Split name to file. Beside `instances_*` files, captions and keypoints are passed over."""
     if path.is_file():
         return {_split_name(path): path} if path.suffix.lower() == ".json" else {}
-    if files := {file.parent.name: file for file in path.glob("*/_annotations.coco.json")}:
-        return files
+    if roboflow := sorted(path.glob("*/_annotations.coco.json")):
+        return {file.parent.name: file for file in roboflow}
     found = list_files(path / "annotations", (".json",)) or list_files(path, (".json",))
-    return {_split_name(Path(file)): Path(file) for file in found.values()}
+    files = sorted(map(Path, found.values()))
+    instances = [file for file in files if file.name.startswith("instances_")]
+    return {_split_name(file): file for file in instances or files}
 
 
-def choose_file(path: Path, files: dict[str, Path], split: str | None) -> Path:
-    """The file of that split, or the only one."""
-    if split in files:
-        return files[split]
-    if split is None and len(files) == 1:
-        return next(iter(files.values()))
-    raise InputError(
-        f"{path}: give the path of one COCO file, or add @SPLIT with one of {some(sorted(files))}."
-    )
-
-
-def read_coco(path: Path) -> Dataset:
+def _read_file(path: Path) -> Dataset:
     """The file's images and boxes. Its own ids are kept in `image_ids` and `category_ids`."""
     content = read_json(path)
     if not isinstance(content, dict) or "images" not in content:
@@ -107,7 +117,8 @@ def _id(value: Any) -> int | str:
 def _image(entry: Entry) -> tuple[int | str, str, float | None, float | None]:
     own = _id(entry["id"])
     name = (entry.get("file_name") or entry.get("coco_url") or str(own)).replace("\\", "/")
-    name.encode()  # JSON can spell half a character, which no table holds
+    if b"\0" in name.encode():  # JSON can spell that, and half characters, which no path holds
+        raise ValueError
     width, height = float(entry.get("width") or 0), float(entry.get("height") or 0)
     known = width > 0 and height > 0 and isfinite(width + height)
     return (own, name, width, height) if known else (own, name, None, None)

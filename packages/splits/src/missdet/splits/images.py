@@ -62,7 +62,12 @@ def opened(path: str | Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
             yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{path} has more than the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. "
+            "Reduce it, or cut it into tiles."
+        ) from None
+    except (OSError, SyntaxError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read as an image ({error}). Replace it or leave it out."
         ) from None

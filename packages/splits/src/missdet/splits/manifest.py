@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError, some
@@ -77,7 +78,7 @@ class Manifest:
             splits[name] = Split(s1, s2, t1, t2, record.missing_classes)
         return splits
 
-    def summary(self) -> dict[str, dict[str, object]]:
+    def summary(self) -> dict[str, dict[str, Any]]:
         """Each split's numbers of images and its missing classes, as `build --json` prints."""
         return {
             name: {

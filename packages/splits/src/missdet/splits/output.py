@@ -4,8 +4,9 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from missdet.splits.errors import InputError, some
@@ -24,7 +25,7 @@ def output_folder(folder: str | Path, inputs: Iterable[str | Path]) -> Iterator[
     """
     target = Path(folder).expanduser().resolve()
     try:
-        _require_replaceable(target, inputs)
+        _require_replaceable(target, list(inputs))
         # New parents are made last, so that a failure leaves none behind.
         nearest = next(parent for parent in target.parents if parent.exists())
         work = Path(tempfile.mkdtemp(prefix=f"{RECORD}-", dir=nearest))
@@ -50,23 +51,24 @@ def output_folder(folder: str | Path, inputs: Iterable[str | Path]) -> Iterator[
         ) from None
 
 
-def _require_replaceable(target: Path, inputs: Iterable[str | Path]) -> None:
+def _require_replaceable(target: Path, inputs: Sequence[str | Path]) -> None:
     if Path.cwd().is_relative_to(target):
         raise InputError(f"{target} is or holds the working directory. Name a new folder.")
-    exists = target.exists()
-    for given in inputs:
-        if os.path.isdir(given) and target.is_relative_to(Path(given).resolve()):  # noqa: PTH112
-            raise InputError(f"{target} is inside the input {given}. Name a folder outside it.")
-        if exists and _passes_through(Path(given), target):
+    for given in _places(inputs):
+        if given.is_relative_to(target):
             raise InputError(f"{target} holds the input {given}. Name another folder.")
-    if exists:
+    for given in map(Path, filter(os.path.isdir, inputs)):
+        if target.is_relative_to(given.resolve()):
+            raise InputError(f"{target} is inside the input {given}. Name a folder outside it.")
+    if target.exists():
         _require_own(target)
 
 
-def _passes_through(path: Path, folder: Path) -> bool:
-    """Whether `path`, or the file that it links to, lies in `folder`."""
-    inside = f"{folder}{os.sep}"
-    return any(f"{os.path.realpath(p)}{os.sep}".startswith(inside) for p in (path.parent, path))
+def _places(inputs: Sequence[str | Path]) -> set[Path]:
+    """The real folders that the inputs are or lie in, and those of the files that they link to."""
+    links = map(os.path.realpath, filter(os.path.islink, inputs))
+    folders = {*map(os.path.dirname, chain(inputs, links)), *filter(os.path.isdir, inputs)}
+    return {Path(folder).resolve() for folder in folders}
 
 
 def _require_own(target: Path) -> None:

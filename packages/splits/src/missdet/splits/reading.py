@@ -1,38 +1,32 @@
 """From a path such as `VOCdevkit/VOC2007@trainval` to a Dataset, whatever its format."""
 
 import logging
+import os
 from pathlib import Path
 
 from missdet.splits.audit import case_renames
-from missdet.splits.cityscapes import is_cityscapes, read_cityscapes
-from missdet.splits.coco import choose_file, coco_files, read_coco
+from missdet.splits.cityscapes import cityscapes_layout
+from missdet.splits.coco import coco_layout
 from missdet.splits.dataset import Dataset
-from missdet.splits.errors import InputError
-from missdet.splits.voc import annotation_files, read_voc
-from missdet.splits.yolo import YAML_SUFFIXES, find_description, read_yolo
+from missdet.splits.errors import InputError, some
+from missdet.splits.layout import Layout
+from missdet.splits.voc import voc_layout
+from missdet.splits.yolo import yolo_layout
 
 log = logging.getLogger(__name__)
 
 
 def read(spec: str | Path) -> Dataset:
     """Read a VOC, COCO, YOLO or Cityscapes dataset. `PATH@split` reads one split of it."""
-    path, split = locate(str(spec))
-    if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
-        dataset = read_yolo(path, path.parent, split)
-    elif is_cityscapes(path):
-        dataset = read_cityscapes(path, split)
-    elif files := annotation_files(path):
-        dataset = read_voc(path, files, split)
-    elif description := find_description(path):
-        dataset = read_yolo(description, path, split)
-    elif candidates := coco_files(path):
-        dataset = read_coco(choose_file(path, candidates, split))
-    else:
-        raise InputError(
-            f"{path} is not a dataset. Give a VOC folder (with Annotations/ or XML files in it), "
-            "a COCO JSON file, a YOLO YAML, a YOLO folder with a YAML or classes.txt, "
-            "or a Cityscapes folder (with gtFine/)."
+    path, split = locate(spec)
+    layout = find_layout(path)
+    if split is None and len(layout.splits) > 1:
+        log.warning(
+            "%s: reading every split. Add @SPLIT to the path to read one of %s.",
+            path,
+            some(layout.splits),
         )
+    dataset = layout.read(split, None)
     if renames := case_renames(dataset):
         log.warning(
             "%s: some class names differ only in case, and are kept apart. "
@@ -43,14 +37,28 @@ def read(spec: str | Path) -> Dataset:
     return dataset
 
 
-def locate(spec: str) -> tuple[Path, str | None]:
+def find_layout(path: Path) -> Layout:
+    """The dataset at `path`, in whichever format it is."""
+    for recognise in (cityscapes_layout, voc_layout, yolo_layout, coco_layout):
+        if layout := recognise(path):
+            return layout
+    raise InputError(
+        f"{path} is not a dataset. Give a VOC folder (with Annotations/ or XML files in it), "
+        "a COCO JSON file, a YOLO YAML, a YOLO folder with a YAML or classes.txt, "
+        "or a Cityscapes folder (with gtFine/)."
+    )
+
+
+def locate(spec: str | Path) -> tuple[Path, str | None]:
     """The absolute path and the split. A path that exists may itself hold an @."""
-    head, _, tail = spec.rpartition("@")
-    whole = Path(spec).expanduser()
-    if head and not whole.exists() and "/" not in tail:
-        path, split = Path(head).expanduser(), tail
+    head, _, tail = str(spec).rpartition("@")
+    whole = os.path.expanduser(spec)  # noqa: PTH111  # pathlib's raise on names that cannot exist
+    if head and not os.path.exists(whole) and "/" not in tail:  # noqa: PTH110
+        path, split = os.path.expanduser(head), tail  # noqa: PTH111
     else:
         path, split = whole, None
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{path} does not exist. Check the path, or put the dataset there.")
-    return path.absolute(), split
+    if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):  # noqa: PTH112
+        raise InputError(f"{path} cannot be opened. Check its permissions.")
+    return Path(path).absolute(), split

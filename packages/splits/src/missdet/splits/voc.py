@@ -1,6 +1,6 @@
 """Read Pascal VOC: the devkit's layout, or a flat folder of images and XML."""
 
-import logging
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 import polars as pl
@@ -9,35 +9,36 @@ from lxml import etree
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import list_files
+from missdet.splits.layout import Layout, Note
 from missdet.splits.text import FLAGS, class_name, parse_numbers, read_bytes, read_lines
-
-log = logging.getLogger(__name__)
 
 Children = dict[object, etree._Element]
 
 CLASS_LIST = "missdet-classes.txt"  # ours: VOC cannot name a class that has no box
+_LARGEST_XML = 256 << 20
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def annotation_files(root: Path) -> dict[str, str]:
-    """Image id to XML file; empty if `root` is not a VOC folder."""
+def voc_layout(root: Path) -> Layout | None:
+    """None if `root` has no XML files, in `Annotations` or in itself."""
     for folder in (root / "Annotations", root / "annotations", root):
         if files := list_files(folder, (".xml",)):
-            return files
-    return {}
+            lists = list_files(root / "ImageSets" / "Main", (".txt",))
+            # Lists such as cat_train are views of a split, and no splits themselves.
+            splits = [name for name in lists if name.partition("_")[2] not in lists]
+            return Layout(sorted(splits), partial(_read, root, files, lists))
+    return None
 
 
-def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
+def _read(
+    root: Path, files: dict[str, str], lists: dict[str, str], split: str | None, note: Note | None
+) -> Dataset:
     """Those of `files` that the list `ImageSets/Main/<split>.txt` names, or all of them."""
-    lists = list_files(root / "ImageSets" / "Main", (".txt",))
-    if split is not None:
-        if split not in lists:
-            names = sorted(lists, key=lambda name: ("_" in name, name))  # class lists last
-            raise InputError(
-                f"{root} has no list ImageSets/Main/{split}.txt. Its lists: {some(names)}."
-            )
-    elif len(lists) > 1:
-        log.warning("%s: reading every XML file. Add @LIST to the path to read one split.", root)
+    if split is not None and split not in lists:
+        names = sorted(lists, key=lambda name: ("_" in name, name))  # class lists last
+        raise InputError(
+            f"{root} has no list ImageSets/Main/{split}.txt. Its lists: {some(names)}."
+        )
     chosen = files if split is None else _listed(lists[split], files)
 
     pictures: dict[str, str] = {}
@@ -48,11 +49,23 @@ def read_voc(root: Path, files: dict[str, str], split: str | None) -> Dataset:
     )
     images, boxes = [], []
     for stem, file in chosen.items():
-        annotation = _parse(file, parser)
-        fields = _children(annotation)
+        try:
+            annotation = _parse(file, parser)
+            fields = _children(annotation)
+            size = _size(fields, file)
+            boxes += [(stem, *_box(node, file)) for node in annotation.iterchildren("object")]
+        except InputError as error:
+            if not note:
+                raise
+            note("unreadable annotation", str(error))
+            continue
         picture = pictures.get(stem) or _named_picture(_text(fields, "filename"), pictures, files)
-        images.append((stem, picture, *_size(fields, file)))
-        boxes += [(stem, *_box(node, file)) for node in annotation.iterchildren("object")]
+        images.append((stem, picture, *size))
+    if note and split is None:
+        paired = {image[1] for image in images}
+        for stem, picture in pictures.items():
+            if stem not in files and picture not in paired:
+                note("image without annotation", picture)
     table = pl.DataFrame(boxes, BOX_SCHEMA, orient="row")
     listed = read_lines(root / CLASS_LIST) if (root / CLASS_LIST).is_file() else []
     classes = [*(class_name(name) for _, name in listed), *table["label"].unique().sort()]
@@ -80,7 +93,7 @@ def _listed(path: str, files: dict[str, str]) -> dict[str, str]:
 
 def _parse(file: str, parser: etree.XMLParser) -> etree._Element:
     try:
-        annotation = etree.fromstring(read_bytes(file), parser)
+        annotation = etree.fromstring(read_bytes(file, _LARGEST_XML), parser)
     except etree.XMLSyntaxError as error:
         raise InputError(f"{file} is not valid XML: {error.msg}. Repair or remove it.") from None
     if annotation.tag != "annotation":

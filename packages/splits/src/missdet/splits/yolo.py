@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import yaml
 from missdet.splits.dataset import BOX_SCHEMA, IMAGE_SCHEMA, Dataset, join
 from missdet.splits.errors import InputError, some
 from missdet.splits.images import SUFFIXES, image_size, list_files
+from missdet.splits.layout import Layout, Note
 from missdet.splits.text import class_name, parse_numbers, read_bytes, read_lines
 
 log = logging.getLogger(__name__)
@@ -18,10 +20,30 @@ log = logging.getLogger(__name__)
 YAML_SUFFIXES = (".yaml", ".yml")
 _SPLITS = ("train", "val", "valid", "test")
 _NULLS = ("", "~", "null")  # BaseLoader leaves these as text
+_LARGEST_YAML = 4 << 20  # LVIS, with 1,203 classes, takes 30 KiB
 _LARGEST_FRACTION = 2  # boxes may pass the edge, but beyond this they must be in pixels
 
 
-def find_description(folder: Path) -> Path | None:
+def yolo_layout(path: Path) -> Layout | None:
+    """A YAML, or a folder with one or with a `classes.txt`; else None."""
+    if path.is_file() and path.suffix.lower() in YAML_SUFFIXES:
+        description, folder = path, path.parent
+    elif found := _find_description(path):
+        description, folder = found, path
+    else:
+        return None
+    if description.suffix.lower() in YAML_SUFFIXES:
+        config = _load(description)
+        names, splits = _names(config, description), _yaml_splits(config, folder, description)
+    else:
+        names = {number - 1: class_name(name) for number, name in read_lines(description)}
+        splits = _folder_splits(folder)
+    # ultralytics demands a `val`, so a dataset of one split names its folder twice.
+    distinct = {tuple(places): name for name, places in reversed(splits.items())}
+    return Layout([*distinct.values()][::-1], partial(_read, description, folder, names, splits))
+
+
+def _find_description(folder: Path) -> Path | None:
     """The YAML or `classes.txt` that names a folder's classes; None if it is not a YOLO folder."""
     configs = sorted(list_files(folder, YAML_SUFFIXES).values())
     if len(configs) > 1:
@@ -30,33 +52,33 @@ def find_description(folder: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def read_yolo(description: Path, folder: Path, split: str | None) -> Dataset:
-    """One split, or all of them. `folder` is the one that the description's paths start from."""
-    if description.suffix.lower() in YAML_SUFFIXES:
-        config = _load(description)
-        names, splits = _names(config, description), _yaml_splits(config, folder)
-    else:
-        names = {number - 1: class_name(name) for number, name in read_lines(description)}
-        splits = _folder_splits(folder)
+def _read(
+    description: Path,
+    folder: Path,
+    names: dict[int, str],
+    splits: dict[str, list[Path]],
+    split: str | None,
+    note: Note | None,
+) -> Dataset:
     if split is not None and split not in splits:
         raise InputError(f"{description} has no split {split!r}. Its splits: {some(splits)}.")
-    if split is None and len(splits) > 1:
-        log.warning("%s: reading every split. Add @SPLIT to the path to read one.", description)
     places = splits[split] if split else [place for part in splits.values() for place in part]
 
     folders: dict[Path, dict[str, str]] = {}
-    for place in places or [folder]:
+    for place in dict.fromkeys(places) or [folder]:
         for picture in _pictures(place, description):
             folders.setdefault(picture.parent, {})[picture.stem] = str(picture)
-    return join(_read_folder(parent, folders[parent], names) for parent in sorted(folders))
+    return join(_read_folder(parent, folders[parent], names, note) for parent in sorted(folders))
 
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        config = yaml.load(read_bytes(path), yaml.BaseLoader)
+        config = yaml.load(read_bytes(path, _LARGEST_YAML), yaml.BaseLoader)
     except yaml.YAMLError as error:
         reason = " ".join(str(error).split())
         raise InputError(f"{path} is not valid YAML: {reason}. Repair it.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Check that it is the right file.") from None
     if not isinstance(config, dict):
         raise InputError(f"{path} is not a YOLO dataset file. Give it `train` and `names` keys.")
     if "kpt_shape" in config:
@@ -78,16 +100,17 @@ def _names(config: dict[str, Any], path: Path) -> dict[int, str]:
     return dict(sorted((int(index), class_name(name)) for index, name in names.items()))
 
 
-def _yaml_splits(config: dict[str, Any], folder: Path) -> dict[str, list[Path]]:
-    root = config.get("path", "")
-    base = folder if root in _NULLS else _located(folder, str(root))
-    splits = {}
-    for name in _SPLITS:
-        value = config.get(name, "")
-        if value not in _NULLS:
-            entries = value if isinstance(value, list) else [value]
-            splits[name] = [_located(base, str(entry)) for entry in entries]
-    return splits
+def _yaml_splits(config: dict[str, Any], folder: Path, path: Path) -> dict[str, list[Path]]:
+    def entries(key: str) -> list[str]:
+        value = config.get(key, "")
+        values = value if isinstance(value, list) else [value]
+        if not all(isinstance(entry, str) for entry in values):
+            raise InputError(f"{path}: give `{key}` as a path, or a list of paths.")
+        return [entry for entry in values if entry not in _NULLS]
+
+    base = _located(folder, roots[0]) if (roots := entries("path")) else folder
+    splits = {name: [_located(base, entry) for entry in entries(name)] for name in _SPLITS}
+    return {name: places for name, places in splits.items() if places}
 
 
 def _located(base: Path, entry: str) -> Path:
@@ -139,20 +162,31 @@ def _label_files(folder: Path) -> dict[str, str]:
     return files | list_files(folder / "labels", (".txt",))
 
 
-def _read_folder(folder: Path, pictures: dict[str, str], names: dict[int, str]) -> Dataset:
+def _read_folder(
+    folder: Path, pictures: dict[str, str], names: dict[int, str], note: Note | None
+) -> Dataset:
     labels = _label_files(folder)
     if labels.keys().isdisjoint(pictures):
         log.warning("%s: no image has a label file, so none has objects.", folder)
+    if note:
+        for stem in labels.keys() - list_files(folder).keys() - {"classes", *_SPLITS}:
+            note("annotation without image", labels[stem])
     images, boxes = [], []
     for stem, picture in pictures.items():
-        width, height = image_size(picture)
-        images.append((stem, picture, width, height))
-        for number, line in read_lines(labels[stem]) if stem in labels else ():
-            label, *fractions = _row(line, names, labels[stem], number)
+        size = None
+        try:
+            size = image_size(picture)
+            lines = read_lines(labels[stem]) if stem in labels else []
+            rows = [_row(line, names, labels[stem], number) for number, line in lines]
+        except InputError as error:
+            if not note:
+                raise
+            note("unreadable annotation" if size else "unreadable image", str(error))
+            continue
+        images.append((stem, picture, *size))
+        for label, *fractions in rows:
             # Without rounding, a box on the image's edge lands a hair outside it.
-            corners = [
-                round(f * side, 3) for f, side in zip(fractions, (width, height) * 2, strict=True)
-            ]
+            corners = [round(f * side, 3) for f, side in zip(fractions, size * 2, strict=True)]
             boxes.append((stem, label, *corners, False, False))
     return Dataset.build(
         pl.DataFrame(images, IMAGE_SCHEMA, orient="row"),
