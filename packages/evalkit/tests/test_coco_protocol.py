@@ -23,7 +23,7 @@ def assert_equals_pycocotools(truth, detections):
         "images": [{"id": own} for own in images.values()],
         "categories": [{"id": own} for own in categories.values()],
         "annotations": [
-            entry(row) | {"id": number, "iscrowd": row["crowd"] or row["difficult"]}
+            entry(row) | {"id": number, "iscrowd": row["crowd"]}
             for number, row in enumerate(truth.boxes.to_dicts(), 1)
         ],
     }
@@ -43,6 +43,7 @@ def assert_equals_pycocotools(truth, detections):
 @pytest.mark.parametrize("seed", range(24))
 def test_equals_pycocotools_with_ties_crowds_and_over_100_detections(make, seed):
     truth, detections = make.random(seed, (4, 28, 90)[seed % 3], 900 if seed % 4 == 0 else 80)
+    detections = detections.with_columns(x2=pl.col("x2").replace(2, -1))  # some are inverted
     if seed % 2:  # equal scores go by COCO's ids, which need not follow the names
         truth = replace(truth, image_ids={"a": 30, "b": 4, "c": 100, "d": 0})
     assert_equals_pycocotools(truth, detections)

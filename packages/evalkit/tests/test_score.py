@@ -80,7 +80,7 @@ def test_a_recall_of_exactly_three_tenths(make, protocol, ap):
 @pytest.mark.parametrize("protocol", ["voc07", "coco"])
 def test_no_detections_score_zero_and_no_positives_have_no_score(make, protocol):
     truth = make.truth(
-        [("a", "cat", 0, 0, 4, 4, False, False), ("a", "dog", 0, 0, 4, 4, True, False)]
+        [("a", "cat", 0, 0, 4, 4, False, False), ("a", "dog", 0, 0, 4, 4, False, True)]
     )
     assert score(truth, pl.DataFrame(), protocol).per_class == {
         "cat": {"AP50": 0, "AP75": 0, "AP": 0}

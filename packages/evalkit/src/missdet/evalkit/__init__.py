@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from missdet.evalkit.figures import save_figure
     from missdet.evalkit.intervals import Draws, Estimate
     from missdet.evalkit.resampling import bootstrap, compare
+    from missdet.evalkit.score_tables import score_record, score_table
     from missdet.evalkit.scores import Scores, score
     from missdet.evalkit.tables import format_table, write_table
 else:
@@ -31,6 +32,7 @@ else:
         figures=["save_figure"],
         intervals=["Draws", "Estimate"],
         resampling=["bootstrap", "compare"],
+        score_tables=["score_record", "score_table"],
         scores=["Scores", "score"],
         tables=["format_table", "write_table"],
     )
@@ -56,5 +58,7 @@ __all__ = [
     "read_detections",
     "save_figure",
     "score",
+    "score_record",
+    "score_table",
     "write_table",
 ]

@@ -74,13 +74,13 @@ class Accumulator:
         required = ["boxes", "labels", *(["scores"] if "scores" in extras else [])]
         if not isinstance(given, Mapping) or not all(key in given for key in required):
             raise InputError(f"Give a list with a dict of {', '.join(required)} for each {side}.")
-        boxes = _array(given["boxes"])
+        boxes = _array(given, "boxes", side)
         if boxes.size and boxes.shape[1:] != (4,):
             raise InputError(f"A {side}'s boxes have the shape {boxes.shape}. Give [N, 4].")
         columns = dict(zip(CORNERS, boxes.reshape(-1, 4).T, strict=True))
         count = boxes.size // 4
         for key in ("labels", *extras):
-            columns[key] = _array(given[key]).ravel() if key in given else np.zeros(count)
+            columns[key] = _array(given, key, side).ravel() if key in given else np.zeros(count)
             if len(columns[key]) != count:
                 raise InputError(
                     f"A {side} has {count} boxes and {len(columns[key])} {key}. Give one a box."
@@ -100,7 +100,14 @@ class Accumulator:
         return pl.DataFrame({"image": ids.gather(owners), "label": labels, **columns})
 
 
-def _array(values: Any) -> NDArray[np.float64]:
+def _array(given: Arrays, key: str, side: str) -> NDArray[np.float64]:
+    values = given[key]
     if hasattr(values, "detach"):  # a tensor, perhaps in bfloat16, which NumPy lacks
         values = values.detach().cpu().double().numpy()
-    return np.array(values, np.float64)
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"A {side}'s {key} are not an array of numbers. Give one.") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"A {side}'s {key} hold a NaN or an infinity. Check the model.")
+    return array

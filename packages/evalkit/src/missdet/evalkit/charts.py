@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from missdet.evalkit.counts import class_counts
+from missdet.evalkit.counts import boxes_to_find, class_counts
 from missdet.evalkit.curves import precision_recall
 from missdet.evalkit.fates import FATES, fate_counts
 from missdet.evalkit.figures import BLUE, COLOURS, GREEN, ORANGE, PINK, RED, SKY, literal, tidy
-from missdet.evalkit.matching import OPTIONAL
 from missdet.evalkit.precision import envelope
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
@@ -79,8 +78,8 @@ def plot_curves(
     missing: Iterable[str] = (),
 ) -> Figure:
     """A panel for each class with boxes to find, and in it each named set's precision envelope."""
-    boxes = dict(truth.boxes.filter(~OPTIONAL)["label"].value_counts().iter_rows())
-    names = [name for name in truth.classes if name in boxes] if classes is None else list(classes)
+    boxes = boxes_to_find(truth, protocol)
+    names = list(dict.fromkeys(boxes if classes is None else classes))
     if unknown := [name for name in names if name not in boxes]:
         raise InputError(f"There is no box of {some(unknown)}. Choose from {some(boxes, 30)}.")
     if not 1 <= len(names) <= MOST_CURVES:

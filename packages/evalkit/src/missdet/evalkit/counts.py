@@ -4,8 +4,11 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from missdet.evalkit.matching import needless
+from missdet.evalkit.protocols import rules_of
 from missdet.splits.dataset import Dataset
 from missdet.splits.partition import Split
+from missdet.splits.ratios import alphabetical
 
 
 def named_sets(parts: Split, test: Dataset | None = None) -> dict[str, Dataset]:
@@ -14,14 +17,20 @@ def named_sets(parts: Split, test: Dataset | None = None) -> dict[str, Dataset]:
     return sets if test is None else sets | {"test": test}
 
 
+def boxes_to_find(truth: Dataset, protocol: str) -> dict[str, int]:
+    """The number of boxes behind each class's AP, for the classes that have any."""
+    wanted = truth.boxes.filter(~needless(rules_of(protocol)))
+    counts = dict(wanted["label"].value_counts().iter_rows())
+    return {name: counts[name] for name in truth.classes if name in counts}
+
+
 def class_counts(sets: Mapping[str, Dataset]) -> pl.DataFrame:
     """A row for each `class` in alphabetical order, with `SET boxes` and `SET images` columns.
 
     Difficult and crowd boxes count, as they do when the sets are split.
     """
-    classes = {name for dataset in sets.values() for name in dataset.classes}
-    ordered = sorted(classes, key=lambda name: (name.casefold(), name))
-    table = pl.DataFrame({"class": ordered}, {"class": pl.String})
+    classes = alphabetical(name for dataset in sets.values() for name in dataset.classes)
+    table = pl.DataFrame({"class": classes}, {"class": pl.String})
     for name, dataset in sets.items():
         counts = dataset.boxes.group_by(pl.col("label").alias("class")).agg(
             pl.len().cast(pl.Int64).alias(f"{name} boxes"),

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from missdet.evalkit.figures import BLUE, GREEN, PINK, RED, literal
-from missdet.evalkit.matching import FALSE, IGNORED, OPTIONAL, TRUE, checked, match
-from missdet.evalkit.protocols import rules_of
+from missdet.evalkit.matching import FALSE, IGNORED, TRUE, checked, match, needless
+from missdet.evalkit.protocols import Protocol, rules_of
 from missdet.splits.audit import wrong_sizes
 from missdet.splits.dataset import CORNERS, Dataset
 from missdet.splits.errors import InputError, some
@@ -41,8 +41,8 @@ def draw_detections(
     favours no method: it takes images that show the `missing` classes (without any, all classes)
     in turn. Detections from `min_score` up are drawn, coloured by their outcome at IoU 0.5.
     """
-    missing = list(missing)
-    ids = _choose(truth, images, missing) if isinstance(images, int) else list(images)
+    missing, rules = list(missing), rules_of(protocol)
+    ids = _choose(truth, images, missing, rules) if isinstance(images, int) else list(images)
     if not 1 <= len(ids) <= MOST_IMAGES:
         raise InputError(f"A figure holds 1 to {MOST_IMAGES} images, not {len(ids)}. Name some.")
     shown = truth.subset(ids).with_sizes()
@@ -51,12 +51,12 @@ def draw_detections(
     if distorted := wrong_sizes(shown).filter(~pl.col("reduced"))["id"].to_list():
         log.warning("%s: the file is drawn at its stated size, not its own.", some(distorted))
 
-    kind = pl.when(OPTIONAL).then(pl.lit(_GREY)).when(pl.col("label").is_in(missing))
+    kind = pl.when(needless(rules)).then(pl.lit(_GREY)).when(pl.col("label").is_in(missing))
     colour = kind.then(pl.lit(PINK)).otherwise(pl.lit(BLUE))
     columns = [("ground truth", shown.boxes.with_columns(text="label", colour=colour))]
     for name, table in detections.items():
         table = checked(truth, table, name).filter(pl.col("image").is_in(ids))
-        columns.append((name, _judged(shown, table.filter(pl.col("score") >= min_score), protocol)))
+        columns.append((name, _judged(shown, table.filter(pl.col("score") >= min_score), rules)))
 
     files = {stem: rest for stem, *rest in shown.images.iter_rows()}
     shapes = [min(files[stem][2] / files[stem][1], 1.25) for stem in ids]
@@ -75,18 +75,20 @@ def draw_detections(
     for axes, (name, _) in zip(grid[0], columns, strict=True):
         axes.set_title(literal(name), fontsize=10)
     keys = {"truth": BLUE} | ({"missing class": PINK} if missing else {})
-    keys |= {"correct": GREEN, "false": RED, "difficult or crowd": _GREY}
+    keys |= {"correct": GREEN, "false": RED, "ignored": _GREY}
     handles = [Patch(color=colour, label=text) for text, colour in keys.items()]
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False, fontsize=8)
     return figure
 
 
-def _choose(truth: Dataset, count: int, missing: list[str]) -> list[str]:
+def _choose(truth: Dataset, count: int, missing: list[str], rules: Protocol) -> list[str]:
     """Images with a file: each wanted class's first, then each one's second, then any others."""
     present = truth.images.drop_nulls("path")["id"]
     if present.is_empty():
         raise InputError("The ground truth has no image files. Put them beside its annotations.")
-    boxes = truth.subset(present).keep_classes(missing or truth.classes).boxes.filter(~OPTIONAL)
+    boxes = (
+        truth.subset(present).keep_classes(missing or truth.classes).boxes.filter(~needless(rules))
+    )
     turns: dict[str, int] = {}
     seen: Counter[str] = Counter()
     for image, label in boxes.select("image", "label").iter_rows():
@@ -96,10 +98,10 @@ def _choose(truth: Dataset, count: int, missing: list[str]) -> list[str]:
     return sorted(present, key=lambda image: turns.get(image, len(present)))[: max(count, 0)]
 
 
-def _judged(truth: Dataset, detections: pl.DataFrame, protocol: str) -> pl.DataFrame:
+def _judged(truth: Dataset, detections: pl.DataFrame, rules: Protocol) -> pl.DataFrame:
     """The detections by rising score, each with its `text` and `colour`."""
     colours = pl.Series([RED] * detections.height, dtype=pl.String)
-    for ranking in match(truth, detections, rules_of(protocol)).values():
+    for ranking in match(truth, detections, rules).values():
         if len(ranking.rows):
             colours.scatter(ranking.rows, [_OUTCOMES[outcome] for outcome in ranking.outcomes[0]])
     texts = [f"{label} {score:.2f}" for label, score in detections["label", "score"].iter_rows()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from missdet.evalkit.matching import FALSE, OPTIONAL, checked, match
+from missdet.evalkit.matching import FALSE, checked, match, needless
 from missdet.evalkit.overlaps import Boxes, best_overlaps
 from missdet.evalkit.protocols import rules_of
 from missdet.splits.dataset import CORNERS, Dataset
@@ -32,11 +32,11 @@ def box_fates(
     A false positive speaks only of the box that it overlaps most, so a neighbour's duplicate does
     not excuse a miss. Of several other classes, the one with the highest score counts.
     """
-    detections = checked(truth, detections)
+    rules, detections = rules_of(protocol), checked(truth, detections)
     confident = detections.filter(pl.col("score") >= min_score)
     if confident.is_empty() and not detections.is_empty():
         log.warning("No detection scores %g or more, so every box is missed.", min_score)
-    rankings = match(truth, confident, rules_of(protocol)).values()
+    rankings = match(truth, confident, rules).values()
     wrong = np.zeros(confident.height, bool)
     fates = np.full(truth.boxes.height, FATES.index("missed"))
     for ranking in rankings:
@@ -57,7 +57,7 @@ def box_fates(
     taken_for.scatter(confused, false["label"].gather(mistakes[first]))
     table = truth.boxes.with_columns(fate=pl.Series(FATES).gather(fates))
     table = table.with_columns(taken_for=pl.when(pl.col("fate") == "confused").then(taken_for))
-    return table.filter(~OPTIONAL).select("image", "label", *CORNERS, "fate", "taken_for")
+    return table.filter(~needless(rules)).select("image", "label", *CORNERS, "fate", "taken_for")
 
 
 def fate_counts(fates: pl.DataFrame) -> pl.DataFrame:

@@ -18,6 +18,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def __str__(self) -> str:
+        return f"{self.value:z.1f} [{self.low:z.1f}, {self.high:z.1f}]"
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
@@ -59,7 +62,9 @@ class Draws:
         means, value = self.means(metric, classes), self.scores.mean(metric, classes)
         if value is None:
             return None
-        return Estimate(value, *map(float, np.nanpercentile(means, [2.5, 97.5])))
+        if not len(means := means[np.isfinite(means)]):
+            raise InputError(f"No resample has a box of {some(classes)}. Take more draws.")
+        return Estimate(value, *map(float, np.percentile(means, [2.5, 97.5])))
 
     def summary(self, missing: Iterable[str] = ()) -> dict[str, Estimate | None]:
         """`Scores.summary` with intervals, for the metrics that were drawn."""

@@ -29,10 +29,14 @@ class Boxes:
     @classmethod
     def of(cls, table: pl.DataFrame, truth: Dataset) -> "Boxes":
         """A table's boxes, grouped by image and class."""
-        images, labels = (
-            table[column].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
-            for column, names in (("image", truth.images["id"]), ("label", truth.classes))
+        known = {"image": pl.Enum(truth.images["id"]), "label": pl.Enum(truth.classes)}
+        codes = table.select(
+            pl.col(column).cast(names, strict=False).to_physical().cast(pl.Int64)
+            for column, names in known.items()
         )
+        if any(column.has_nulls() for column in codes):
+            truth.require_known(table, "detections")
+        images, labels = (column.to_numpy() for column in codes)
         corners = table.select(CORNERS).to_numpy(order="fortran").T
         return cls(corners, images, labels, images * len(truth.classes) + labels)
 
@@ -55,9 +59,9 @@ def overlaps(
         a, b = these.corners.take(rows, axis=1), those.corners.take(others, axis=1)
         width, height = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(min=0)
         shared = width * height
-        whole = _area(a) + _area(b) - shared
+        whole = area(a) + area(b) - shared
         if regions is not None:
-            whole = np.where(regions[others], _area(a), whole)
+            whole = np.where(regions[others], area(a), whole)
         # A box that is inverted or has no area shares nothing.
         yield rows, others, np.divide(shared, whole, out=np.zeros_like(shared), where=shared > 0)
         remaining = ranked[cursors + 1] == ranked[cursors]
@@ -73,5 +77,5 @@ def best_overlaps(these: Boxes, those: Boxes) -> tuple[Indices, Floats]:
     return best, highest
 
 
-def _area(corners: Floats) -> Floats:
+def area(corners: Floats) -> Floats:
     return (corners[2] - corners[0]) * (corners[3] - corners[1])

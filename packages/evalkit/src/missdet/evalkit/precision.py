@@ -12,8 +12,8 @@ def peaks(outcomes: Outcomes) -> tuple[Indices, Indices]:
 
     Precision peaks only at true positives, so its envelope needs no other point.
     """
-    counted = np.flatnonzero(outcomes[outcomes != IGNORED] == TRUE) + 1
-    return np.arange(1, len(counted) + 1), counted
+    true, ignored = np.flatnonzero(outcomes == TRUE), np.flatnonzero(outcomes == IGNORED)
+    return np.arange(1, len(true) + 1), true + 1 - np.searchsorted(ignored, true)
 
 
 def envelope(precision: Floats) -> Floats:

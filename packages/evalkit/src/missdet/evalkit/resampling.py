@@ -90,7 +90,7 @@ def _weighted_ap(
     hits = np.flatnonzero((ranking.outcomes != FALSE).any(axis=0))
     if not len(hits):
         return dict.fromkeys(levels, absent)
-    each = weights.take(ranking.images[: hits[-1] + 1], axis=1)
+    each = weights.take(ranking.images[ranking.rows[: hits[-1] + 1]], axis=1)
     totals = np.add.reduceat(each, np.append(0, hits[:-1] + 1), 1, np.int32).cumsum(axis=1)
     each = each.take(hits, axis=1)
     ap = {}
@@ -99,8 +99,9 @@ def _weighted_ap(
         true, ignored = np.flatnonzero(outcomes == TRUE), np.flatnonzero(outcomes == IGNORED)
         counted = totals.take(true, axis=1)
         if len(ignored):
-            skipped = np.insert(each.take(ignored, axis=1).cumsum(axis=1), 0, 0, axis=1)
-            counted -= skipped.take(np.searchsorted(ignored, true), axis=1)
+            last = np.searchsorted(ignored, true) - 1  # -1 where none has been ignored yet
+            skipped = each.take(ignored, axis=1).cumsum(axis=1).take(last[last >= 0], axis=1)
+            counted[:, (last < 0).sum() :] -= skipped
         found = each.take(true, axis=1).cumsum(axis=1)
         ap[level] = average_precision(found, counted, positives, rules) + absent
     return ap

@@ -60,6 +60,7 @@ class Scores:
 def score(truth: Dataset, detections: pl.DataFrame, protocol: str = "voc07") -> Scores:
     """Score a table of `image, label, score, x1, y1, x2, y2`, in the pixels of `truth`'s boxes.
 
-    Difficult and crowd boxes need not be found, and a hit on one counts neither way.
+    Crowd boxes need not be found, and a hit on one counts neither way. Except under `coco`, the
+    same holds for difficult ones.
     """
     return Scores.of(match(truth, detections, rules_of(protocol)), protocol)

@@ -1,0 +1,3 @@
+from missdet.evalkit.cli import main
+
+main()
