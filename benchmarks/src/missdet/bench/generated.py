@@ -1,6 +1,8 @@
 """Sets whose images are made here. They have annotations at once, and files on demand."""
 
+import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from missdet.bench.config import digest
 from missdet.bench.fileindex import stamps
 from missdet.bench.lists import Stored
 from missdet.splits import Dataset
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,18 @@ class Loaded:
         self.generated.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.generated.folder / "lock"):
             if not done.exists():
-                for row, path in enumerate(self.dataset.images["path"]):
-                    self.generated.write(row, path)
+                _write_all(self.generated, self.dataset.images["path"].to_list())
                 done.touch()
+
+
+def _write_all(made: Generated, paths: list[str]) -> None:
+    if made.originals is None:  # one thread, since the renderer shares its fonts
+        for row, path in enumerate(paths):
+            made.write(row, path)
+        return
+    log.warning("Preparing %d images.", len(paths))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(made.write, range(len(paths)), paths))
 
 
 def rendered(recipe: glyphs.Glyphs, classes: tuple[str, ...], root: Path) -> Loaded:
