@@ -57,7 +57,7 @@ class Lists:
 
     def _read(self, file: str) -> Dataset:
         path, split = locate(spec := _spec(self.root, file))
-        if self.store is None or not cityscapes.is_cityscapes(path):
+        if self.store is None or not (path / "gtFine").is_dir():
             return read(spec)
         folder = self.store / digest(
             str(path), split, _state(path), code_digest(cityscapes.__name__)
