@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from missdet import evalkit
+from missdet.splits.cli import spread
 from missdet.splits.errors import InputError, some
 from missdet.splits.ratios import parse_names
 
@@ -122,7 +123,7 @@ def fates(
 def counts(
     source: Joined = None,
     target: Joined = None,
-    test: Annotated[str | None, Option(metavar="DATA", help="The test set.")] = None,
+    test: Joined = None,
     missing: Missing = None,
     manifest: Manifest = None,
     chart: Chart = None,
@@ -132,7 +133,7 @@ def counts(
     """Boxes and images of each class in S1, S2, T1, T2 and test."""
     from missdet.evalkit.inputs import sets_to_count
 
-    sets, lacking = sets_to_count(source or [], target or [], test, missing, manifest)
+    sets, lacking = sets_to_count(source or [], target or [], test or [], missing, manifest)
     if chart:
         evalkit.save_figure(evalkit.plot_counts(sets, lacking), chart)
     table = evalkit.class_counts(sets)
@@ -208,6 +209,6 @@ def _print_scores(
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     try:
-        app()
+        app(spread(sys.argv[1:]))
     except InputError as error:
         sys.exit(f"Error: {error}")

@@ -26,29 +26,24 @@ def truth_and_missing(
             raise InputError("Give the ground truth with --truth, or a --manifest that has one.")
         dataset = read(truth)
         return dataset, _missing(missing, dataset.classes)
-    if missing is not None:
-        raise InputError("--manifest names the missing classes. Leave out --missing.")
-    record, name = _manifest(manifest)
-    dataset = record.dataset("test") if truth is None else _relabelled(record, truth)
-    return dataset, record.splits[name].missing_classes
+    record, name = _manifest(manifest, missing)
+    return _test_set(record, [truth] if truth else []), record.splits[name].missing_classes
 
 
 def sets_to_count(
     source: Sequence[str],
     target: Sequence[str],
-    test: str | None,
+    test: Sequence[str],
     missing: str | None,
     manifest: str | None,
 ) -> tuple[dict[str, Dataset], Names]:
     """S1, S2, T1, T2 and test from a manifest or `missing`; else the datasets given, whole."""
     if manifest is not None:
-        if missing is not None:
-            raise InputError("--manifest names the missing classes. Leave out --missing.")
-        record, name = _manifest(manifest)
+        record, name = _manifest(manifest, missing)
         parts = record.load(source, target)[name]
-        recorded = record.dataset("test") if test is None and "test" in record.domains else None
-        return named_sets(parts, _relabelled(record, test) if test else recorded), parts.missing
-    given = {"source": source, "target": target, "test": [test] if test else []}
+        tested = _test_set(record, test) if test or "test" in record.domains else None
+        return named_sets(parts, tested), parts.missing
+    given = {"source": source, "target": target, "test": test}
     sets = {name: join(map(read, specs)) for name, specs in given.items() if specs}
     if not sets or (missing is not None and not (source and target)):
         raise InputError("Give --manifest, or --source and --target with or without --missing.")
@@ -84,7 +79,9 @@ def _missing(text: str | None, classes: Names) -> Names:
     return missing_classes(classes, percents[0]) if percents else tuple(names)
 
 
-def _manifest(spec: str) -> tuple[Manifest, str]:
+def _manifest(spec: str, missing: str | None) -> tuple[Manifest, str]:
+    if missing is not None:
+        raise InputError("--manifest names the missing classes. Leave out --missing.")
     path, name = locate(spec)
     record = read_manifest(path)
     if name is None and len(record.splits) == 1:
@@ -94,5 +91,6 @@ def _manifest(spec: str) -> tuple[Manifest, str]:
     return record, name
 
 
-def _relabelled(record: Manifest, spec: str) -> Dataset:
-    return record.relabelling.apply(read(spec))[0]
+def _test_set(record: Manifest, specs: Sequence[str]) -> Dataset:
+    """The manifest's own, or the one given with the manifest's changes to the classes."""
+    return record.relabelling.apply(join(map(read, specs)))[0] if specs else record.dataset("test")
