@@ -83,8 +83,9 @@ def test_results_use_a_coco_files_own_ids(tmp_path):
 @pytest.mark.parametrize(
     "files", [{"d.json": "[]"}, {"d.csv": ""}, {"d.csv": HEADER}, {"007.txt": ""}, {"cat.txt": ""}]
 )
-def test_empty_scores_zero(tmp_path, files):
+def test_empty_scores_zero(tmp_path, files, caplog):
     assert score(TRUTH, load(tmp_path, files)).mean() == 0
+    assert "holds no detections" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,7 @@ def test_empty_scores_zero(tmp_path, files):
         ({"d.csv": CSV.replace("\ncafé", "\n\ncafé").replace("0.25", "NaN")}, "line 4: score"),
         ({"d.csv": CSV.replace("x2", "width")}, "no column 'x2'"),
         ({"d.csv": CSV.replace("y2", "y2,score")}, "more than one column 'score'"),
+        ({"d.csv": "My run\n" + CSV}, "Make its first line the header"),
         ({"d.csv": CSV + "007,cat,1,1,2,3,4,5"}, "cannot be read as CSV"),
         ({"d.csv": CSV.encode("cp1252")}, "Save it as UTF-8"),
         ({"d.parquet": CSV}, "cannot be read as Parquet"),

@@ -1,5 +1,6 @@
 """From a path to a table of detections, whatever its format."""
 
+import logging
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +11,8 @@ from missdet.evalkit.text_files import read_text_files
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError
 from missdet.splits.images import list_files
+
+log = logging.getLogger(__name__)
 
 _READERS = {
     ".json": read_coco_results,
@@ -31,7 +34,13 @@ def read_detections(path: str | Path, truth: Dataset) -> pl.DataFrame:
 
     An unknown image or class, or a NaN, raises `InputError`. Nothing is dropped.
     """
-    path = Path(path).expanduser()
+    detections = _read(Path(path).expanduser(), truth)
+    if detections.is_empty():
+        log.warning("%s holds no detections.", path)
+    return detections
+
+
+def _read(path: Path, truth: Dataset) -> pl.DataFrame:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path to the detections.")
     if path.is_file() and path.suffix.lower() in _READERS:

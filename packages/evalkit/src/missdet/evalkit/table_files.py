@@ -30,12 +30,13 @@ def read_csv(path: Path, truth: Dataset) -> pl.DataFrame:
     numbers, texts = zip(*lines, strict=True)
     separator = max(",;\t", key=texts[0].count)
     try:
-        table = pl.read_csv("\n".join(texts).encode(), separator=separator, infer_schema=False)
+        for part in texts[:1], texts:  # a title in the header's place is named before all else
+            table = pl.read_csv("\n".join(part).encode(), separator=separator, infer_schema=False)
+            table = _columns(table, path)
     except pl.exceptions.PolarsError as error:
         raise _unreadable(path, "CSV", error) from None
     table = (
-        _columns(table, path)
-        .select(pl.all().fill_null("").str.strip_chars())
+        table.select(pl.all().fill_null("").str.strip_chars())
         .with_columns(line=pl.Series(numbers[1 : table.height + 1], dtype=pl.Int64))
         .filter(pl.any_horizontal(pl.exclude("line") != ""))  # a spreadsheet's empty rows
     )
