@@ -1,6 +1,7 @@
 """Hashes of code that change with what it does, and not with comments, layout or docstrings."""
 
 import ast
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -23,11 +24,18 @@ def _find(roots: list[Path], parts: list[str]) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
+_first_read = cache(Path.read_bytes)
+
+
 @cache
 def syntax(file: Path) -> ast.Module:
     """A file's syntax tree without docstrings, as it was when this process first read it."""
+    return _parse(_first_read(file), file)
+
+
+def _parse(source: bytes, file: Path) -> ast.Module:
     try:
-        tree = ast.parse(file.read_bytes(), file.name)
+        tree = ast.parse(source, file.name)
     except SyntaxError as error:
         raise InputError(f"{file}, line {error.lineno}: {error.msg}. Correct the file.") from None
     for node in ast.walk(tree):
@@ -67,10 +75,22 @@ def _own_digest(file: Path) -> str:
 @cache
 def code_digest(*sources: str | Path) -> str:
     """A hash of these files or modules of ours, and of all that they import in turn."""
+    return digest(sorted(map(_own_digest, _reached(sources))))
+
+
+def require_unedited(*sources: str | Path) -> None:
+    """A notebook would go on with the modules that it has, and with their old stages."""
+    for file in _reached(sources):
+        now = file.read_bytes()
+        if now != _first_read(file) and ast.dump(_parse(now, file)) != ast.dump(syntax(file)):
+            raise InputError(f"{file} has changed since this process read it. Restart Python.")
+
+
+def _reached(sources: Iterable[str | Path]) -> set[Path]:
     waiting = [module_file(source) if isinstance(source, str) else source for source in sources]
     reached = set()
     while waiting:
         if (file := waiting.pop()) and file not in reached:
             reached.add(file)
             waiting += _imports(file)
-    return digest(sorted(map(_own_digest, reached)))
+    return reached

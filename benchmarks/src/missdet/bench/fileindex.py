@@ -32,7 +32,9 @@ class FileIndex:
     def __init__(self, file: Path) -> None:
         self.file, self.grown = file, False
         whole = whole_parquet(file)
-        self.table = pl.read_parquet(file) if whole else pl.DataFrame([], _STAMP | _FACTS)
+        self.table = (
+            pl.read_parquet(file, glob=False) if whole else pl.DataFrame([], _STAMP | _FACTS)
+        )
 
     def facts(self, paths: Iterable[str]) -> pl.DataFrame:
         """`path, digest, real_width, real_height` for each file."""

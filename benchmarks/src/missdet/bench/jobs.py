@@ -7,7 +7,7 @@ from functools import cached_property
 from missdet.bench.codehash import code_digest
 from missdet.bench.config import digest
 from missdet.bench.fileindex import FileIndex
-from missdet.bench.plan import Cell, stage_code, stages_of
+from missdet.bench.plan import Cell, stage_code, stages_of, weights_digest
 from missdet.bench.provenance import commit
 from missdet.bench.samples import Samples
 from missdet.bench.stage import Output, Stage
@@ -39,6 +39,14 @@ class Job:
     save_seconds: float
     commit: str | None  # of the code that it was planned with
 
+    @property
+    def done(self) -> bool:
+        return _done(self.out, self.stage.name, self.evaluation)
+
+
+def _done(out: Output, name: str, evaluation: Evaluation | None) -> bool:
+    return out.trained(name) and (not evaluation or out.detected(name, evaluation.name))
+
 
 def label(stage: Stage, cells: Sequence[Cell]) -> str:
     """Names a stage by its chain so far, and the ratios that share it."""
@@ -54,12 +62,17 @@ def label(stage: Stage, cells: Sequence[Cell]) -> str:
     return " ".join(filter(None, [*words, f"seed {stage.seed}"]))
 
 
-def labels(cells: Sequence[Cell]) -> dict[Stage, str]:
-    users: dict[Stage, list[Cell]] = {stage: [] for stage in stages_of(cells)}
+def users(cells: Sequence[Cell]) -> dict[Stage, list[Cell]]:
+    """The cells that need each stage."""
+    using: dict[Stage, list[Cell]] = {stage: [] for stage in stages_of(cells)}
     for cell in cells:
         for stage in cell.stages:
-            users[stage].append(cell)
-    return {stage: label(stage, using) for stage, using in users.items()}
+            using[stage].append(cell)
+    return using
+
+
+def labels(cells: Sequence[Cell]) -> dict[Stage, str]:
+    return {stage: label(stage, using) for stage, using in users(cells).items()}
 
 
 def pending_jobs(
@@ -69,9 +82,9 @@ def pending_jobs(
     scored = {cell.stages[-1] for cell in cells}
     jobs = []
     for stage, text in labels(cells).items():
-        detect = stage in scored and not out.detected(stage.name, evaluation.name)
-        if not (trained := out.trained(stage.name)) or detect:
-            on, needs = evaluation if detect else None, None if trained else stage.parent
+        on = evaluation if stage in scored else None
+        needs = None if out.trained(stage.name) else stage.parent
+        if not _done(out, stage.name, on):
             jobs.append(Job(stage, out, on, text, needs, save_seconds, commit()))
     return jobs
 
@@ -80,10 +93,13 @@ def require_planned_code(stage: Stage, evaluation: Evaluation | None = None) -> 
     """Other code would store its result under the planned code's name."""
     detecting = evaluation and evaluation.code != code_digest(_DETECTING)
     if detecting or stage.code != stage_code(stage.method):
-        raise InputError(
-            f"The code of {stage.method.name} has changed since this run was planned. "
-            "Run the command again."
-        )
+        raise _changed(f"The code of {stage.method.name}")
+
+
+def require_planned_data(out: Output, stage: Stage) -> None:
+    require_planned_images(out, stage.grant.sets.values())
+    if not stage.parent and stage.pretrained != weights_digest(stage.detector.weights):
+        raise _changed(stage.detector.weights)
 
 
 def require_planned_images(out: Output, sets: Iterable[Samples]) -> None:
@@ -98,6 +114,8 @@ def require_planned_images(out: Output, sets: Iterable[Samples]) -> None:
         found = FileIndex(out.file_index).facts(planned)
         for path, content in found.select("path", "digest").iter_rows():
             if content != planned[path]:
-                raise InputError(
-                    f"{path} has changed since this run was planned. Run the command again."
-                )
+                raise _changed(path)
+
+
+def _changed(what: str) -> InputError:
+    return InputError(f"{what} has changed since this run was planned. Run the command again.")

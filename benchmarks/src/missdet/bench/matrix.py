@@ -2,22 +2,29 @@
 
 import tempfile
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from filelock import FileLock
 
 from missdet.adapters.declaration import Access
+from missdet.bench.config import Table
 from missdet.bench.engines.local import Local, parse_devices
 from missdet.bench.fileindex import FileIndex
-from missdet.bench.jobs import Evaluation, labels, pending_jobs
+from missdet.bench.jobs import Evaluation, Job, labels, pending_jobs, users
 from missdet.bench.parts import absent_files, load_parts
 from missdet.bench.plan import Cell, Matrix, Request, stages_of
 from missdet.bench.results import Recorder, as_table, write_results
 from missdet.bench.samples import Grant, Samples
 from missdet.bench.stage import Output
+from missdet.bench.state import Failure, disk_full, read_failure
 from missdet.bench.track import Track, load_track
 from missdet.bench.trackdata import TrackData
 from missdet.splits import InputError
+
+if TYPE_CHECKING:
+    from missdet.bench.estimates import Estimate
 
 
 def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
@@ -25,6 +32,7 @@ def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
     if request.on not in ("test", "dev") or request.on not in track.parts:
         there = " or ".join(name for name in ("test", "dev") if name in track.parts)
         raise InputError(f"--on: the track {track.name} has no '{request.on}' set. Use {there}.")
+    parse_devices(request.devices, request.workers)
     return track, Matrix(request, track), Output(request.out.absolute())
 
 
@@ -39,34 +47,97 @@ def _require_writable(out: Output) -> None:
 
 
 def run_matrix(request: Request) -> pl.DataFrame:
-    """The request's rows of results.csv. Every check comes before any training."""
-    track, matrix, out = _matrix(request)
-    devices = parse_devices(request.devices, request.workers)
-    parts = load_parts(track, request.data, out.generated)
-    _require_writable(out)
-    index = FileIndex(out.file_index)
-    data = TrackData(parts, index)
-    index.save()
-    cells = matrix.cells(data.classes, data.grant)
-    truth = data.sets[request.on]
-    evaluation = Evaluation(data.samples(request.on).unlabelled, truth.images["id"].to_list())
-    recorder = Recorder(out, truth, track.protocol, evaluation.name, request.track)
-    records = {}
+    """The request's rows of results.csv. Every check comes before any training.
+
+    Under SLURM, a cell that is not finished has the status `pending`.
+    """
     try:
-        if jobs := pending_jobs(cells, out, evaluation, request.save_seconds):
-            with Local(devices, request.workers, request.isolate) as engine:
-                engine.prepare([j.stage for j in jobs if not out.trained(j.stage.name)], len(jobs))
-                for name in "source", "target", request.on:
-                    parts[name].make_files()
-                for job, failure in engine.run(jobs):
-                    for cell in cells:
-                        if failure and job.stage in cell.stages:
-                            records[cell.key] = recorder.record(cell, *failure)
-                        elif job.stage is cell.stages[-1]:
-                            records[cell.key] = recorder.record(cell)
-        return as_table(records.get(cell.key) or recorder.record(cell) for cell in cells)
-    finally:
-        write_results(out)
+        work = _Work(request)
+        try:
+            work.submit() if request.cluster else work.run_here()
+            return as_table(map(work.record, work.cells))
+        finally:
+            write_results(work.out)
+    except Exception as error:
+        if message := disk_full(error, request.out):
+            raise InputError(message) from None
+        raise
+
+
+class _Work:
+    """A request with its data read and its cells planned."""
+
+    def __init__(self, request: Request) -> None:
+        track, matrix, out = _matrix(request)
+        self.request, self.out = request, out
+        self.parts = load_parts(track, request.data, out.generated)
+        _require_writable(out)
+        index = FileIndex(out.file_index)
+        data = TrackData(self.parts, index)
+        index.save()
+        self.cells = matrix.cells(data.classes, data.grant)
+        truth, images = data.sets[request.on], data.samples(request.on).unlabelled
+        self.evaluation = Evaluation(images, truth.images["id"].to_list())
+        self.recorder = Recorder(out, truth, track.protocol, self.evaluation.name, request.track)
+        self.failures: dict[str, Failure] = {}  # by stage
+
+    def record(self, cell: Cell) -> Table:
+        """The cell's record as things stand: failed, else scored, else pending."""
+        for stage in cell.stages:
+            if failure := self.failures.get(stage.name):
+                return self.recorder.record(cell, *failure)
+        done = self.out.detected(cell.stages[-1].name, self.evaluation.name)
+        return self.recorder.record(cell, "ok" if done else "pending")
+
+    def _jobs(self) -> list[Job]:
+        """What is left, without stages that have diverged: trying until one does not is unfair."""
+        jobs, hopeless = [], set()
+        for job in pending_jobs(self.cells, self.out, self.evaluation, self.request.save_seconds):
+            failure = read_failure(self.out, job.stage.name)
+            if failure and failure.status == "diverged":
+                self.failures[job.stage.name] = failure
+            if job.stage.name in self.failures or job.needs in hopeless:
+                hopeless.add(job.stage.name)
+            else:
+                jobs.append(job)
+        return jobs
+
+    def _prepare(self, engine: Local, jobs: list[Job]) -> None:
+        engine.prepare([j.stage for j in jobs if not self.out.trained(j.stage.name)], len(jobs))
+        for name in "source", "target", self.request.on:
+            self.parts[name].make_files()
+        for cell in self.cells:  # stale scores go, and `missdet clean` learns what to spare
+            self.record(cell)
+
+    def run_here(self) -> None:
+        request, using = self.request, users(self.cells)
+        if not (jobs := self._jobs()):
+            return
+        devices = parse_devices(request.devices, request.workers)
+        with Local(devices, request.workers, request.isolate) as engine:
+            self._prepare(engine, jobs)
+            write_results(self.out)
+            for job, failure in engine.run(jobs):
+                if failure:
+                    self.failures[job.stage.name] = failure
+                for cell in using[job.stage]:
+                    self.record(cell)
+
+    def submit(self) -> None:
+        from missdet.bench.engines import slurm
+
+        assert self.request.cluster
+        with FileLock(self.out.lock("submission")):
+            queued = slurm.queue(self.out)  # first, so that a job that ends now is seen as done
+            if not (jobs := self._jobs()):
+                return
+            if not all(slurm.is_queued(job, queued) for job in jobs):
+                with Local(["cpu"], 1, isolate=False) as engine:  # this fetches the weights
+                    self._prepare(engine, jobs)
+            placed, failed = slurm.submit(jobs, queued, self.request.cluster, self.recorder)
+        done = sum(self.out.trained(stage.name) for stage in stages_of(self.cells))
+        slurm.show(jobs, placed, self.failures | failed, done)
+        self.failures |= slurm.wait_for(jobs, placed) if self.request.wait else failed
 
 
 @dataclass(frozen=True)
@@ -93,6 +164,18 @@ def plan_matrix(request: Request) -> DryRun:
         for stage, text in labels(cells).items()
     ]
     return DryRun(cells, pl.DataFrame(rows, ["stage", "folder", "cached"], orient="row"), absent)
+
+
+def estimate_matrix(request: Request, plan: DryRun) -> "list[Estimate | None]":
+    """For each of the plan's stages; None where it is cached."""
+    from missdet.bench.estimates import estimate
+
+    stages = stages_of(plan.cells)
+    left = [each for each, cached in zip(stages, plan.stages["cached"], strict=True) if not cached]
+    # A login node's speed says nothing about a compute node's.
+    devices = None if request.cluster else parse_devices(request.devices, request.workers)
+    found = dict(zip(left, estimate(left, Output(request.out), devices), strict=True))
+    return [found.get(stage) for stage in stages]
 
 
 def _stand_in(access: Access, missing: tuple[str, ...]) -> Grant:

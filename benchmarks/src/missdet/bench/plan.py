@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from missdet.adapters.declaration import Access
 from missdet.bench.catalogue import Chain, parse_chains
-from missdet.bench.codehash import code_digest
+from missdet.bench.codehash import code_digest, require_unedited
+from missdet.bench.engines.cluster import Cluster
 from missdet.bench.fileindex import file_digest
 from missdet.bench.options import parse_seeds, parse_sweeps, variants
 from missdet.bench.samples import Grant
@@ -16,6 +18,8 @@ from missdet.bench.stage import Method, Stage
 from missdet.bench.track import Track
 from missdet.detectors.settings import YoloSettings
 from missdet.splits import InputError, missing_classes, parse_matrix
+
+_TRAINING = "missdet.bench.training"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,8 @@ class Request:
     workers: int = 1  # on each device
     isolate: bool = False  # even a single worker is a process of its own, as on the command line
     save_seconds: float = 120  # between checkpoints within a stage
+    cluster: Cluster | None = None  # submit to SLURM, in place of running on `devices`
+    wait: bool = False  # until SLURM's jobs have ended
 
 
 class Key(NamedTuple):
@@ -83,11 +89,14 @@ class Matrix:
         """Cells that need the same stage hold the same object."""
         track, cells = self.track, []
         known: dict[str, Stage] = {}
+        digests = cache(weights_digest)
+        for method in {method for chain in self.chains for method in chain.methods}:
+            require_unedited(method.file, _TRAINING)
         gone = {ratio: missing_classes(classes, ratio) for ratio in self.ratios}
         for chain in self.chains:
             for label, changes in variants(self.sweeps, chain).items():
                 detector = track.detector_settings(self.detector, changes)
-                pretrained = _weights_digest(detector.weights)
+                pretrained = digests(detector.weights)
                 augment = track.augment_settings(changes)
                 for ratio, seed in product(self.ratios, self.seeds):
                     stages: list[Stage] = []
@@ -112,14 +121,14 @@ class Matrix:
 
 
 def stage_code(method: Method) -> str:
-    return code_digest(method.file, "missdet.bench.training")
+    return code_digest(method.file, _TRAINING)
 
 
 def _needing_rois(chain: Chain) -> list[str]:
     return [method.name for method in chain.methods if method.declared.two_stage]
 
 
-def _weights_digest(weights: str) -> str:
+def weights_digest(weights: str) -> str:
     return file_digest(weights) if Path(weights).is_file() else ""
 
 

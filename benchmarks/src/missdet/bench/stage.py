@@ -111,9 +111,16 @@ class Output:
     def failure(self, name: str) -> Path:
         return self.stage(name) / "failure.json"
 
+    def submissions(self, name: str) -> Path:
+        return self.stage(name) / "slurm"
+
     def lock(self, name: str) -> Path:
         """For a stage, or for another thing that one process writes at a time."""
         return self.root / "locks" / f"{name}.lock"
+
+    @property
+    def stages(self) -> Path:
+        return self.root / "stages"
 
     @property
     def steps(self) -> Path:

@@ -4,6 +4,7 @@ import json
 import os
 import traceback
 from collections.abc import Callable, Iterable
+from unittest.mock import patch
 
 import torch
 from filelock import FileLock
@@ -14,7 +15,12 @@ from missdet.adapters.loop import Progress
 from missdet.adapters.store import replacing
 from missdet.bench import provenance
 from missdet.bench.detecting import detection_table
-from missdet.bench.jobs import Job, require_planned_code, require_planned_images
+from missdet.bench.jobs import (
+    Job,
+    require_planned_code,
+    require_planned_data,
+    require_planned_images,
+)
 from missdet.bench.journal import Journal, journal
 from missdet.bench.loading import stage_settings
 from missdet.bench.stage import FORMAT, Stage
@@ -22,6 +28,8 @@ from missdet.bench.state import Failure, disk_full, mark
 from missdet.bench.stopping import Stop
 from missdet.bench.training import blank_detector, load_detector, train
 from missdet.detectors.build import build
+from missdet.detectors.interface import Detector
+from missdet.detectors.settings import DetectorSettings
 from missdet.splits import InputError
 
 
@@ -38,14 +46,21 @@ def check_settings(stages: Iterable[Stage]) -> None:
 def check_detectors(stages: Iterable[Stage]) -> None:
     """Build each detector once, which also fetches the weights of those that start a chain."""
     for settings, first in dict.fromkeys((each.detector, not each.parent) for each in stages):
-        try:
-            build(settings, 1) if first else blank_detector(settings, 1)
-        except Exception as error:  # timm and the hub raise many kinds
-            hub = first and settings.weights == "hub"
-            raise InputError(
-                f"The detector cannot be built: {error}"
-                + "\nWithout the hub, name a file: --set detector.weights=FILE." * hub
-            ) from None
+        checked_detector(settings, 1, load=first)
+
+
+def checked_detector(settings: DetectorSettings, classes: int, load: bool = False) -> Detector:
+    # timm turns to torch.load for any other file, and for hub models that have no safetensors.
+    refusal = ValueError("its weights are a pickle, which can run code; use a .safetensors file")
+    try:
+        with patch("torch.load", side_effect=refusal):
+            return build(settings, classes) if load else blank_detector(settings, classes)
+    except Exception as error:  # timm and the hub raise many kinds
+        hub = load and settings.weights == "hub"
+        raise InputError(
+            f"The detector cannot be built: {error}"
+            + "\nWithout the hub, name a file: --set detector.weights=FILE." * hub
+        ) from None
 
 
 def usable_devices(named: list[str]) -> list[str]:
@@ -73,14 +88,14 @@ def attempt(
         try:
             out.failure(name).unlink(missing_ok=True)
             _execute(job, device, stop, show)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             cause = disk_full(error, out.root) or _cause(error)
             return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
     return None
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, a smaller schedule.batch or graphs = false"
@@ -120,10 +135,12 @@ def _train(
     job: Job, hardware: Hardware, report: Callable[[Progress], None], notes: Journal
 ) -> None:
     stage, out = job.stage, job.out
-    require_planned_images(out, stage.grant.sets.values())
+    require_planned_data(out, stage)
+    for file in out.stage(stage.name).glob("detections-*"):  # made with weights since damaged
+        file.unlink()
     run = train(stage, out, hardware, report, job.save_seconds)
     try:
-        require_planned_images(out, stage.grant.sets.values())
+        require_planned_data(out, stage)
     except InputError:
         for path in run.stored:  # they may have seen either form of the image
             path.unlink(missing_ok=True)

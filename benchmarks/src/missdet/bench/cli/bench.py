@@ -2,9 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
+
+from missdet.splits.errors import InputError
+
+if TYPE_CHECKING:
+    from missdet.bench.plan import Request
 
 app = Typer()
 
@@ -33,16 +38,31 @@ def bench(
     ] = None,
     workers: Annotated[int, Option(help="Stages at a time on each device.")] = 1,
     save_seconds: Annotated[float, Option(min=0, help="Between saves within a stage.")] = 120,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the stages; train nothing.")] = False,
+    engine: Annotated[str, Option(help="local, or slurm for a job for each stage.")] = "local",
+    slurm: Annotated[Path | None, Option(help="A TOML file of SLURM settings.")] = None,
+    partition: Annotated[str | None, Option(help="For SLURM.")] = None,
+    account: Annotated[str | None, Option(help="For SLURM.")] = None,
+    time: Annotated[str | None, Option(help="Of a SLURM job; 4:00:00 by default.")] = None,
+    gpus: Annotated[str | None, Option(help="Of a SLURM job: 0, 1 or TYPE:1.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Stay until SLURM's jobs have ended.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List and estimate; train nothing.")] = False,
 ) -> None:
     """Train and score methods at each share of missing classes."""
     from rich.console import Console
 
-    from missdet.bench.matrix import plan_matrix, run_matrix
+    from missdet.bench.engines.cluster import load_cluster
+    from missdet.bench.matrix import run_matrix
     from missdet.bench.plan import Request
     from missdet.bench.table import print_results
     from missdet.bench.track import load_track
 
+    job = {"partition": partition, "account": account, "time": time, "gpus": gpus}
+    if engine not in ("local", "slurm"):
+        raise InputError(f"--engine: there is no engine '{engine}'. Use local or slurm.")
+    if engine == "local" and any([slurm, *job.values()]):
+        raise InputError("--slurm, --partition, --account, --time and --gpus need --engine slurm.")
+    if engine == "slurm" and (devices or workers != 1):
+        raise InputError("--devices and --workers are for --engine local. For SLURM, use --gpus.")
     request = Request(
         track=track,
         matrix=matrix,
@@ -57,22 +77,58 @@ def bench(
         workers=workers,
         isolate=True,
         save_seconds=save_seconds,
+        cluster=load_cluster(slurm, **job) if engine == "slurm" else None,
+        wait=wait,
     )
     if dry_run:
-        plan = plan_matrix(request)
-        for label, folder, cached in plan.stages.iter_rows():
-            print(f"{'cached' if cached else 'train':6}  {label}  {folder or ''}".rstrip())
-        left = (~plan.stages["cached"]).sum()
-        print(f"{len(plan.cells)} cells need {len(plan.stages)} stages, {left} still to train.")
-        for path in plan.absent:
-            print(f"Absent: {path}")
+        _dry_run(request)
         return
 
-    results = run_matrix(request)
+    try:
+        results = run_matrix(request)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        raise
     width = None if sys.stdout.isatty() else 1000
     print_results(results, Console(width=width, highlight=False, markup=False, emoji=False))
     print(f"\nEvery result is in {out / 'results.csv'}.")
+    if "pending" in results["status"]:
+        print("Some cells are pending. Run this command again to see how far they are.")
     if note := load_track(track).note.strip():
         print(note)
     if causes := results["cause"].drop_nulls().unique(maintain_order=True).to_list():
         sys.exit("\n".join(causes))
+
+
+def _dry_run(request: "Request") -> None:
+    from rich.filesize import decimal
+
+    from missdet.bench.matrix import estimate_matrix, plan_matrix
+
+    plan = plan_matrix(request)
+    estimates = estimate_matrix(request, plan)
+    for (label, folder, cached), each in zip(plan.stages.iter_rows(), estimates, strict=True):
+        words = ["cached" if cached else "train ", label, folder, each and _duration(each.seconds)]
+        print("  ".join(filter(None, words)))
+    left = list(filter(None, estimates))
+    print(f"{len(plan.cells)} cells need {len(plan.stages)} stages, {len(left)} still to train.")
+    if left:
+        print(f"Disk: roughly {decimal(sum(each.bytes for each in left))}.")
+    if any(each.seconds is None for each in left):
+        print(
+            "Time: not known until this folder has a stage with this detector, "
+            "as from a short run with --set schedule.steps=200."
+        )
+    elif left:
+        total = _duration(sum(each.seconds or 0 for each in left))
+        print(f"Time: roughly {total} for one worker.")
+    for path in plan.absent:
+        print(f"Absent: {path}")
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -135,7 +135,7 @@ class Local:
         try:
             failure: Failure | None = slot.future.result()
         except (BrokenProcessPool, Stopped) as error:
-            if not isinstance(worker, Separate) or not slot.future.exception():
+            if not isinstance(worker, Separate):
                 raise
             stopped = isinstance(error, Stopped)
             cause = f"its worker was stopped by {error}" if stopped else worker.death()
