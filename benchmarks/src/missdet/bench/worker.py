@@ -9,6 +9,7 @@ from unittest.mock import patch
 import torch
 from filelock import FileLock
 
+from missdet.adapters import imagesets
 from missdet.adapters.devices import Hardware
 from missdet.adapters.errors import AccessError, DivergedError
 from missdet.adapters.loop import Progress
@@ -22,8 +23,8 @@ from missdet.bench.jobs import (
     require_planned_images,
 )
 from missdet.bench.journal import Journal, journal
-from missdet.bench.loading import stage_settings
-from missdet.bench.stage import FORMAT, Stage
+from missdet.bench.loading import blame, stage_settings
+from missdet.bench.stage import FORMAT, Method, Stage
 from missdet.bench.state import Failure, disk_full, mark
 from missdet.bench.stopping import Stop
 from missdet.bench.training import blank_detector, load_detector, train
@@ -89,18 +90,19 @@ def attempt(
             out.failure(name).unlink(missing_ok=True)
             _execute(job, device, stop, show)
         except (Exception, SystemExit) as error:
+            imagesets._decoded = imagesets._Decoded()  # a changed file may have got into it
             status = "diverged" if isinstance(error, DivergedError) else "failed"
-            cause = disk_full(error, out.root) or _cause(error)
+            cause = disk_full(error, out.root) or _cause(error, job.stage.method)
             return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
     return None
 
 
-def _cause(error: BaseException) -> str:
+def _cause(error: BaseException, method: Method) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, a smaller schedule.batch or graphs = false"
     ours = isinstance(error, DivergedError | AccessError | InputError)
-    return text if ours else f"{type(error).__name__}: {text}"
+    return text if ours else blame(error, method).partition("\n")[0]
 
 
 def _execute(job: Job, device: str, stop: Stop, show: Callable[[Progress], None]) -> None:
