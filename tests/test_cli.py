@@ -24,11 +24,21 @@ from missdet.bench.cli import main
         (["--set", "lambda=1"], "--set"),
         (["--set", "joint.strong=true"], "'joint' is not in this run"),
         (["--set", "dcip.lamda=1"], "no setting 'lamda'"),
-        (["--set", "dcip.lambda=-1"], "lambda must not be negative"),
-        (["--set", "dcip.lambda=big"], "lambda: Input should be a valid number"),
-        (["--set", "detector.neck=fpn"], "needs a backbone of 4 stages"),
+        (["--set", "dcip.lambda=-1", "--dry-run"], "lambda must not be negative"),
+        (["--set", "dcip.lambda=big", "--dry-run"], "lambda: Input should be a valid number"),
+        (["--set", "detector.neck=fpn", "--dry-run"], "needs a backbone of 4 stages"),
         (["--track", "plates", "--data", "nowhere"], "nowhere/UC3M-LP-yolo"),
         (["--out", "file/runs"], "cannot write to"),
+        (["--engine", "ray"], "no engine 'ray'"),
+        (["--devices", "gpu"], "cannot read 'gpu'"),
+        (["--devices", "99", "--dry-run"], "there is no cuda:99"),
+        (["--workers", "0"], "--workers"),
+        (["--workers", "1000"], "--workers"),
+        (["--partition", "gpu"], "need --engine slurm"),
+        (["--engine", "slurm", "--devices", "0"], "use --gpus"),
+        (["--engine", "slurm", "--time", "8h"], "write time as"),
+        (["--engine", "slurm", "--gpus", "4"], "a stage uses one GPU"),
+        (["--engine", "slurm", "--slurm", "absent.toml"], "cannot read absent.toml"),
     ],
 )
 def test_a_mistake_gets_one_message_before_anything_trains(tmp_path, monkeypatch, options, message):
@@ -73,4 +83,6 @@ def test_a_dry_run_lists_absent_data(tmp_path):
     text, _ = missdet("bench", "--track", "plates", "--data", "no", "--dry-run", cwd=tmp_path)
     assert "Absent: no/UC3M-LP-yolo" in text
     assert "unbiased-teacher+dcip miss30 seed 0" in text
+    assert "Time: roughly" in text
+    assert "Disk: roughly" in text
     assert not list(tmp_path.iterdir())

@@ -12,9 +12,9 @@ from missdet.bench.plan import Request
 
 
 def planning(out: Path) -> None:
-    """The demo's rows for 417 seeds, from reading the track to knowing what is cached."""
+    """The demo's rows for 186 seeds, from reading the track to knowing what is cached."""
     start, cpu = time.perf_counter(), time.process_time()
-    stages = len(plan_matrix(Request(seeds="0..416", out=out)).stages)
+    stages = len(plan_matrix(Request(seeds="0..185", out=out)).stages)
     took = f"{time.perf_counter() - start:.2f} s ({time.process_time() - cpu:.2f} s of CPU)"
     print(f"Planning {stages} stages, with torch already imported: {took}")
 

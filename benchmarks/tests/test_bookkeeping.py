@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 from filelock import FileLock
+from rich.progress import ProgressSample
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from missdet.bench import worker
@@ -58,15 +59,16 @@ def test_a_long_stage_gathers_no_objects(tiny, monkeypatch):
     def watched(stage, out, hardware, report, save_seconds):
         def counting(now):
             report(now)
-            if now.done in (20, 120):
+            if now.done in (10, 50):
                 gc.collect()
-                counts[now.done] = len(gc.get_objects())
+                # The progress bar keeps up to 1,000 samples.
+                counts[now.done] = sum(type(x) is not ProgressSample for x in gc.get_objects())
 
         return train(stage, out, hardware, counting, 0)
 
     monkeypatch.setattr(worker, "train", watched)
-    tiny.run(changes=["source-only.schedule.steps=120"])
-    assert counts[120] - counts[20] < 50
+    tiny.run(changes=["source-only.schedule.steps=50"])
+    assert counts[50] - counts[10] < 20
 
 
 def test_estimates_come_from_a_probe_and_then_from_finished_stages(tiny):

@@ -76,9 +76,19 @@ def test_two_commands_share_a_folder_and_train_each_stage_once(tiny, commands, o
     assert pl.read_csv(tiny.out / "results.csv")["status"].to_list() == ["ok"] * 3
 
 
-ROWS = "unbiased-teacher,+dcip,cdg"
-SETTINGS = ["source-only.schedule.steps=20", "unbiased-teacher.threshold=0.1", "cdg.theta=0"]
-SETTINGS += [f"{name}.schedule.steps=8" for name in ("unbiased-teacher", "strong-weak", "cdg")]
+ROWS = "unbiased-teacher,+dcip,cdg,d-adapt"
+STEPS = {
+    "source-only.schedule": 20,
+    "unbiased-teacher.schedule": 8,
+    "strong-weak.schedule": 3,
+    "cdg.schedule": 6,
+    "d-adapt.schedule": 3,
+    "d-adapt.category.schedule": 3,
+    "d-adapt.box.pretraining": 2,
+    "d-adapt.box.schedule": 3,
+}
+SETTINGS = [f"{schedule}.steps={count}" for schedule, count in STEPS.items()]
+SETTINGS += ["unbiased-teacher.threshold=0.1", "cdg.theta=0", "d-adapt.rounds=2"]
 
 
 def test_a_matrix_killed_at_random_ends_like_one_left_alone(tiny, commands, one_thread):
