@@ -226,7 +226,8 @@ def test_weights_in_a_pickle_are_refused_unread(tiny):
     save_file(state, tiny.root / "weights.safetensors")
 
     def run(file):
-        return tiny.run(changes=["detector.backbone=test_resnet", f"detector.weights={file}"])
+        changes = ["backbone=test_resnet", "precision=float32", f"weights={file}"]
+        return tiny.run(changes=[f"detector.{change}" for change in changes])
 
     with pytest.raises(InputError, match="a pickle"):
         run(tiny.root / "weights.pth")
