@@ -1,4 +1,4 @@
-"""The small languages of `--seeds` and `--set`."""
+"""The small languages of `--seeds`, `--missing` and `--set`."""
 
 import re
 import tomllib
@@ -34,6 +34,15 @@ def parse_seeds(text: str) -> list[int]:
             )
         seeds += span
     return list(dict.fromkeys(seeds))
+
+
+def parse_ratio(text: str | None) -> int | None:
+    """From `miss20`, `20` or `20%`."""
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(?:miss)?(\d{1,3})%?", text.strip().lower())):
+        raise InputError(f"--missing: '{text}' is not one ratio. Write it like miss20.")
+    return int(match[1])
 
 
 def parse_sweeps(texts: Iterable[str], chains: list[Chain]) -> list[list[Change]]:

@@ -1,0 +1,33 @@
+"""`missdet predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+app = Typer()
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, Argument(help="A stage's folder, or the --out of missdet bench.")],
+    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    method: Annotated[str | None, Option(help="Which row of the run: cdg+dcip.")] = None,
+    missing: Annotated[str | None, Option(help="Which ratio: miss20.")] = None,
+    seed: Annotated[int | None, Option(help="Which seed.")] = None,
+    min_score: Annotated[float, Option(help="The least score of a box, from 0.05.")] = 0.5,
+    pictures: Annotated[bool, Option(help="Draw each image with its boxes.")] = True,
+    device: Annotated[str | None, Option(help="By default a GPU, else the CPU.")] = None,
+    out: Annotated[Path, Option(help="The folder for boxes and pictures.")] = Path("predictions"),
+) -> None:
+    """Run a trained detector on images, and write their boxes and pictures."""
+    from missdet.bench import predicting
+    from missdet.bench.finished import find_stage
+    from missdet.bench.options import parse_ratio
+
+    stage = find_stage(run, method, parse_ratio(missing), seed)
+    files = predicting.image_files(images)
+    predicting.claim_folder(out)
+    table = predicting.predict(stage, files, min_score, device)
+    predicting.write_predictions(table, files if pictures else {}, stage.classes, out)
+    print(f"{len(table):,} boxes in {len(files):,} images, by {stage.name}, are in {out}.")
