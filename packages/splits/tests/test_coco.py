@@ -72,6 +72,7 @@ def test_an_unused_parent_is_no_class(coco, parent):
 @pytest.mark.parametrize(
     ("name", "file_name", "picture", "spec"),
     [
+        ("a.json", " x/a.jpg ", "x/a.jpg", "a.json"),
         ("a.json", "sub\\a.jpg", "sub/a.jpg", "a.json"),
         ("A.JSON", "C:\\My photos\\a.jpg", "images/a.JPG", "A.JSON"),
         ("annotations/instances_val2017.json", "a.jpg", "val2017/a.jpg", "@val2017"),
@@ -82,6 +83,11 @@ def test_an_unused_parent_is_no_class(coco, parent):
 def test_layouts(coco, tmp_path, name, file_name, picture, spec):
     coco([IMAGE | {"file_name": file_name}], name=name, pictures=[picture])
     assert read(f"{tmp_path}/{spec}").images.row(0)[:2] == ("a", str(tmp_path / picture))
+
+
+def test_an_accented_file_name_finds_its_image_in_either_form(coco):
+    dataset = read(coco([IMAGE | {"file_name": "v\u00e9lo.jpg"}], pictures=["ve\u0301lo.jpg"]))
+    assert dataset.images["path"].null_count() == 0
 
 
 def test_equal_stems_are_kept_apart(coco, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 from missdet.splits.choices import Format, ImageMode, Rule, require_choice
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError, some
-from missdet.splits.manifest import FILE_NAME, SETS, Domain, ImageSet, Manifest, SplitRecord
+from missdet.splits.manifest import FILE_NAME, Domain, ImageSet, Manifest, SplitRecord
 from missdet.splits.output import output_folder
 from missdet.splits.partition import Split, split
 from missdet.splits.ratios import alphabetical, parse_missing
@@ -68,9 +68,12 @@ def build(
     for name, classes in chosen.items():
         parts = split(data["source"], data["target"], classes)
         _review(name, parts, chosen)
-        records[name] = _record(parts, control=False)
+        sets = _sets(S1=parts.s1, S2=parts.s2, T1=parts.t1, T2=parts.t2)
+        records[name] = SplitRecord(classes, False, sets)
         if control:
-            records[f"{name}-control"] = _record(random_control(parts, seed), control=True)
+            drawn = random_control(parts, seed)
+            sets = sets | _sets(T1=drawn.t1, T2=drawn.t2)
+            records[f"{name}-control"] = SplitRecord(classes, True, sets)
     domains = {name: Domain(specs[name], data[name].fingerprint()) for name in data}
     manifest = Manifest(
         "named" if names else rule, seed, shared.classes, relabelling, domains, records
@@ -156,12 +159,11 @@ def _review(name: str, parts: Split, chosen: dict[str, tuple[str, ...]]) -> None
         log.warning("%s: T2 is empty, since the target has no box of a missing class.", name)
 
 
-def _record(parts: Split, control: bool) -> SplitRecord:
-    sets = {
+def _sets(**parts: Dataset) -> dict[str, ImageSet]:
+    return {
         name: ImageSet(part.fingerprint(), tuple(part.images["id"].to_list()))
-        for name, part in zip(SETS, (parts.s1, parts.s2, parts.t1, parts.t2), strict=True)
+        for name, part in parts.items()
     }
-    return SplitRecord(parts.missing, control, sets)
 
 
 def _export(

@@ -1,5 +1,6 @@
 """The `missdet-splits` command. It imports the heavy modules only when a command runs."""
 
+import io
 import json
 import logging
 import signal
@@ -172,6 +173,8 @@ def spread(words: list[str]) -> list[str]:
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written folder goes
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(spread(sys.argv[1:]))
     except InputError as error:

@@ -116,7 +116,8 @@ def _id(value: Any) -> int | str:
 
 def _image(entry: Entry) -> tuple[int | str, str, float | None, float | None]:
     own = _id(entry["id"])
-    name = (entry.get("file_name") or entry.get("coco_url") or str(own)).replace("\\", "/")
+    name = entry.get("file_name") or entry.get("coco_url") or str(own)
+    name = name.strip().replace("\\", "/")
     if b"\0" in name.encode():  # JSON can spell that, and half characters, which no path holds
         raise ValueError
     width, height = float(entry.get("width") or 0), float(entry.get("height") or 0)
@@ -187,6 +188,11 @@ def _stem(name: str) -> str:
     return stem if suffix[1:2].isalpha() else base  # the end of `fog_0.02` is no extension
 
 
+def _loose(file: str) -> str:
+    """The name as macOS and Windows match it, whatever its letter case and form of accents."""
+    return class_name(file).lower()
+
+
 def _pictures(path: Path, names: list[str]) -> list[str | None]:
     """Each `file_name` as found in the usual places; else its last part, if that is unique."""
     here, split = path.parent, _split_name(path)
@@ -201,7 +207,7 @@ def _pictures(path: Path, names: list[str]) -> list[str | None]:
             place = os.path.normpath(posixpath.join(base, folder))
             for parent, _, files in os.walk(place):
                 pictures = {f: f"{parent}/{f}" for f in files if f.lower().endswith(SUFFIXES)}
-                found |= {file.lower(): picture for file, picture in pictures.items()} | pictures
+                found |= {_loose(file): picture for file, picture in pictures.items()} | pictures
                 break
         return found
 
@@ -210,7 +216,7 @@ def _pictures(path: Path, names: list[str]) -> list[str | None]:
 
     def find(folder: str, file: str) -> str | None:
         for files in (listing(folder), listing("") if uses[file] == 1 else {}):
-            if picture := files.get(file) or files.get(file.lower()):
+            if files and (picture := files.get(file) or files.get(_loose(file))):
                 return picture
         return None
 

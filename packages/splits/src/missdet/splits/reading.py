@@ -51,14 +51,13 @@ def find_layout(path: Path) -> Layout:
 
 def locate(spec: str | Path) -> tuple[Path, str | None]:
     """The absolute path and the split. A path that exists may itself hold an @."""
-    head, _, tail = str(spec).rpartition("@")
-    whole = os.path.expanduser(spec)  # noqa: PTH111  # pathlib's raise on names that cannot exist
-    if head and not os.path.exists(whole) and "/" not in tail:  # noqa: PTH110
-        path, split = os.path.expanduser(head), tail  # noqa: PTH111
-    else:
-        path, split = whole, None
-    if not os.path.exists(path):  # noqa: PTH110
+    # Not pathlib, which raises on an unknown user, a long name or a closed folder.
+    whole = os.path.expanduser(spec)  # noqa: PTH111
+    head, _, tail = whole.rpartition("@")
+    has_split = head and "/" not in tail and not os.access(whole, os.F_OK)
+    path, split = (head, tail) if has_split else (whole, None)
+    if not os.access(path, os.F_OK):
         raise InputError(f"{path} does not exist. Check the path, or put the dataset there.")
-    if os.path.isdir(path) and not os.access(path, os.R_OK | os.X_OK):  # noqa: PTH112
+    if not os.access(path, os.R_OK):
         raise InputError(f"{path} cannot be opened. Check its permissions.")
     return Path(path).absolute(), split
