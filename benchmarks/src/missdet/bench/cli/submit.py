@@ -30,13 +30,14 @@ def submit(
     leaderboard: Annotated[Path, Option(help="Its folder.")] = Path("leaderboard"),
     replace: Annotated[bool, Option("--replace", help="Replace entries that exist.")] = False,
     elsewhere: Annotated[
-        bool,
+        Path | None,
         Option(
-            "--elsewhere",
-            help="OUT holds another framework's detections, named like miss20-seed0.json. "
-            "Needs --track, --name and the next three options.",
+            metavar="EXPORT",
+            help="The folder of `data export` that another framework trained on. OUT then holds "
+            "its detections, named like miss20-seed0.json. Needs --track, --name and the next "
+            "three options.",
         ),
-    ] = False,
+    ] = None,
     access: Annotated[str, Option(help=f"What it saw: {', '.join(ACCESS)}.")] = "",
     detector: Annotated[str, Option(help="Its detector.")] = "",
     pretraining: Annotated[str, Option(help="What its weights started from.")] = "",
@@ -60,6 +61,7 @@ def submit(
             raise InputError(f"--access: there is no '{access}'. Use {', '.join(ACCESS)}.")
         told = board.Elsewhere(
             track=needed["track"],
+            export=elsewhere,
             name=needed["name"],
             access=access,
             detector=detector,

@@ -85,10 +85,8 @@ class Board:
 
     @cached_property
     def leaders(self) -> list[Row]:
-        """Rows for a plot: the best on the missing classes for each access, and their bases.
-
-        Only the rows with the most ratios compete. Seven lines at most stay legible.
-        """
+        """Eight rows for a plot: both bounds, the base with the most plug-ins and those, then
+        the best of the rest on the missing classes. Rows with more ratios come first."""
 
         def merit(row: Row) -> tuple[int, float]:
             found = [r.scores["AP50_missing"] or r.scores["AP50"] for r in row.results.values()]
@@ -96,9 +94,13 @@ class Board:
             return len(means), fmean(means or [0])
 
         order = sorted(self.rows, key=merit, reverse=True)
-        best = list({row.entry.access: row for row in reversed(order)}.values())
-        bases = [row for row in order if any(row.entry is each.base for each in best)]
-        chosen = list(dict.fromkeys(map(id, [*best, *bases, *order])))[:7]
+        best = {row.entry.access: row for row in reversed(order)}
+        bounds = [row for access, row in best.items() if access in ("source", "oracle")]
+        plugged = [row for row in order if row.base and "+" in row.entry.method]
+        busiest = dict(Counter(id(row.base) for row in plugged).most_common(1))
+        family = [row for row in order if id(row.entry) in busiest]
+        family += [row for row in plugged if id(row.base) in busiest]
+        chosen = list(dict.fromkeys(map(id, [*bounds, *family, *order])))[:8]
         return [row for row in self.rows if id(row) in chosen]
 
 

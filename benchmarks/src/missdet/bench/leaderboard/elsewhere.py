@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import polars as pl
+
 from missdet.adapters.declaration import Access
 from missdet.bench.leaderboard.entry import Credit, Entry, Run
 from missdet.bench.leaderboard.ground import Ground
 from missdet.bench.leaderboard.submitting import Draft, Drafter
 from missdet.bench.track import load_track
 from missdet.evalkit import read_detections
-from missdet.splits import InputError, parse_matrix
+from missdet.splits import Dataset, InputError, missing_classes, parse_matrix, read, split
 
 _NAME = re.compile(r"(miss[\d.,mis]*\d)[-_ ]seed(\d{1,9})(\.\w+)?", re.IGNORECASE)
 
@@ -22,6 +24,7 @@ class Elsewhere:
     """What missdet would have recorded, had it done the training."""
 
     track: str
+    export: Path  # the folder of `missdet data export` that it took its data from
     name: str
     access: Access
     detector: str
@@ -43,10 +46,12 @@ def draft_elsewhere(
     """
     sources = _sources(folder)
     ground = Ground(load_track(told.track), data)
-    drafter, read = Drafter(ground), cache(lambda path: read_detections(path, ground.truth))
+    exported = _exported_test(told, ground, {ratio for ratio, _ in sources})
+    drafter = Drafter(ground)
+    found = cache(lambda path: _in_track_frame(read_detections(path, exported), exported, ground))
     seconds = None if told.minutes is None else 60 * told.minutes
     runs = [
-        drafter.add(Run(missing=ratio, seed=seed, status="ok", seconds=seconds), path, read(path))
+        drafter.add(Run(missing=ratio, seed=seed, status="ok", seconds=seconds), path, found(path))
         for (ratio, seed), path in sorted(sources.items())
     ]
     entry = Entry(
@@ -70,6 +75,37 @@ def draft_elsewhere(
         runs=tuple(runs),
     )
     return drafter.draft(entry)
+
+
+def _exported_test(told: Elsewhere, ground: Ground, ratios: set[int]) -> Dataset:
+    """The test set with the ids and sizes that the other framework knows it by."""
+    remedy = f"Make it with `missdet data export {told.track}`, at every ratio of the runs."
+    if not (told.export / "test").is_dir():
+        raise InputError(f"--elsewhere: {told.export} is not an export. {remedy}")
+    test = read(told.export / "test")
+    if not test.images["id"].equals(ground.truth.images["id"]):
+        raise InputError(f"--elsewhere: {told.export} has another test set. {remedy}")
+    source, target = (ground.parts[name].dataset for name in ("source", "target"))
+    for ratio in sorted(ratios) if told.access in ("unlabelled", "labelled") else ():
+        allowed = split(source, target, missing_classes(ground.classes, ratio)).t1.images["id"]
+        folder = told.export / f"miss{ratio}" / "T1"
+        if not folder.is_dir() or not set(read(folder).images["id"]) <= set(allowed):
+            raise InputError(f"--elsewhere: {folder} is absent or of another split. {remedy}")
+    return test
+
+
+def _in_track_frame(detections: pl.DataFrame, exported: Dataset, ground: Ground) -> pl.DataFrame:
+    """An export is in the pixels of its files, which may be smaller than the annotated images."""
+    made = ground.parts["test"].generated
+    annotated = (made and made.originals) or ground.truth
+    own, theirs = annotated.with_sizes().images, exported.with_sizes().images
+    factors = {"x": own["width"] / theirs["width"], "y": own["height"] / theirs["height"]}
+    scales = pl.DataFrame({"image": own["id"], **factors})
+    return (
+        detections.join(scales, on="image", maintain_order="left")
+        .with_columns(pl.col(f"{axis}1", f"{axis}2") * pl.col(axis).fill_null(1) for axis in "xy")
+        .drop("x", "y")
+    )
 
 
 def _sources(folder: Path) -> dict[tuple[int, int], Path]:

@@ -14,7 +14,7 @@ from missdet.splits.text import read_lines
 
 INTRODUCTION = (
     "These figures are as their sources report them. They were not reproduced or verified here, "
-    "and each is a single run without an interval. Kept and Missing are means of the source's own "
+    "and they come without intervals. Kept and Missing are means of the source's own "
     "per-class AP50."
 )
 _SCHEMA = pl.Schema(

@@ -8,9 +8,7 @@ import polars as pl
 
 from missdet.bench.leaderboard.entry import DRAWS, MEANS, SCORES, Run, pack
 from missdet.bench.leaderboard.ground import Ground
-from missdet.evalkit import Scores
-from missdet.evalkit.intervals import Draws
-from missdet.evalkit.resampling import bootstrap
+from missdet.evalkit import Draws, Scores, bootstrap
 
 
 @dataclass(frozen=True)

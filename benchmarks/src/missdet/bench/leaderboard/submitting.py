@@ -144,6 +144,8 @@ def _check(series: Series, ground: Ground, held: TrackData) -> None:
     remedy = "Submit with the data and the missdet that made the runs, or run them again."
     if series.first["truth"] != ground.test.fingerprint:
         raise InputError(f"{series} was scored on another test set. {remedy}")
+    if series.first["protocol"] != ground.track.protocol:
+        raise InputError(f"{series} was not scored by {ground.track.protocol}. {remedy}")
     scored = [cell for cell in series.cells if cell["status"] == "ok"]
     for cell in scored:
         if absent := [name for name in cell["stages"] if name not in series.stages]:

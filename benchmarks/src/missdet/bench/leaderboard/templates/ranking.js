@@ -35,7 +35,7 @@ function gainColumn(title, score) {
 
 const COLUMNS = [
   { id: "name", title: "Method", rising: true, key: (row) => label(row).toLowerCase(), cell: nameCell },
-  scoreColumn("AP50 all", "AP50"),
+  scoreColumn("AP50", "AP50"),
   scoreColumn("Kept", "AP50_kept"),
   scoreColumn("Missing", "AP50_missing"),
   scoreColumn("AP75", "AP75"),
