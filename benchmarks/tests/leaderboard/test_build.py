@@ -129,7 +129,7 @@ def test_the_plot_has_the_same_bytes_on_every_machine(made_up):
     content = (made_up.root / "tables/pets.svg").read_bytes()
     lines = [line.get("points") for line in etree.fromstring(content).findall(".//{*}polyline")]
     assert lines == ["20.0,82.5 320.0,220.0", "20.0,137.5 320.0,0.0"]  # on an axis from 30 to 70
-    assert hashlib.sha256(content).hexdigest()[:12] == "HASH"
+    assert hashlib.sha256(content).hexdigest()[:12] == "1ea0a1b34c40"
 
 
 def test_the_papers_kept_and_missing_means():

@@ -45,7 +45,7 @@ def test_runs_without_their_weights_become_entries_that_verify(tiny, missdet):
     assert [run.stages[:1] for run in joint.runs] == [run.stages for run in base.runs]
     assert len({run.detections for run in base.runs}) == 2  # the ratios share a stage
     expected = results.filter(method=joint.method).sort("missing", "seed")["AP50"]
-    assert [run.scores["AP50"] for run in joint.runs] == pytest.approx(expected.to_list(), abs=2)
+    assert [run.scores["AP50"] for run in joint.runs] == pytest.approx(expected.to_list(), abs=0.5)
 
     code, text = missdet(*shlex.split(base.command)[1:], "--dry-run")
     assert {line.split()[-1] for line in text.splitlines()[:-1]} == planned
@@ -56,7 +56,9 @@ def test_an_entry_is_replaced_only_when_asked(tiny, missdet):
     assert missdet(*SUBMIT)[0] == missdet(*SUBMIT)[0] == 0
     assert "--replace" in missdet(*SUBMIT, "--tuning", "none")[0]
     assert entries(tiny.root)["source-only"].credit.tuning == ""
-    assert missdet(*SUBMIT, "--tuning", "none", "--replace")[0] == 0
+    edit(next(tiny.out.glob("stages/*/stage.json")), commit=None)
+    assert missdet(*SUBMIT, "--tuning", "none", "--commit", "abc123", "--replace")[0] == 0
+    assert entries(tiny.root)["source-only"].commits == ("abc123",)
     assert entries(tiny.root)["source-only"].credit.tuning == "none"
     assert len(list(tiny.root.glob("leaderboard/entries/tiny/*"))) == 1
 
@@ -107,7 +109,7 @@ def test_a_failed_seed_stays_and_a_users_own_page_shows_dev_runs(tiny, missdet):
 
 @pytest.mark.parametrize("format", ["coco", "yolo", "voc"])
 def test_another_framework_enters_in_the_exports_ids_and_pixels(tiny, missdet, format):
-    tiny.track.write_text(tiny.track.read_text() + "longer_side = 32\n")  # half the test's size
+    tiny.track.write_text(tiny.track.read_text().replace("[test]", "[test]\nlonger_side = 32"))
     export = ("data", "export", "tiny.toml", "--matrix", "miss25", "--format", format)
     assert missdet(*export, "--out", "export")[0] == 0
     test = read(tiny.root / "export/test")
@@ -151,14 +153,16 @@ def test_another_framework_enters_in_the_exports_ids_and_pixels(tiny, missdet, f
 def test_packing_rounds_and_each_class_keeps_its_own_best():
     box = {"image": ["a"], "label": ["cat"], "x1": [0], "y1": [0], "x2": [32], "y2": [40]}
     truth = Dataset.build({"id": ["a"]}, box, ["cat", "dog"])
-    scores = [*np.linspace(0.1, 0.8, 600), 0.99991234, 0.99984321, 0.00123456]
+    scores = [*np.linspace(0.1, 0.8, 600), 0.9998, 0.9999, 0.00123456]
     table = pl.DataFrame({"label": ["cat"] * 602 + ["dog"], "score": scores}).with_columns(
         image=pl.lit("a"), x1=0.2, y1=0.3, x2=31.9, y2=40.6
     )
-    stored = unpack_detections(pack_detections(table, truth, "x"), truth, "x").sort("score")
-    assert stored["label"].to_list() == ["dog"] + ["cat"] * 500
-    assert stored["score"][[0, -2, -1]].to_list() == pytest.approx([0.00123, 0.99984, 0.999912])
-    assert stored.select("x1", "y1", "x2", "y2").unique().rows() == [(0, 0.5, 32, 40.5)]
+    table[600, "x2"] = 1.0
+    stored = unpack_detections(pack_detections(table, truth, "x"), truth, "x")
+    assert stored["label"].to_list() == ["cat"] * 500 + ["dog"]
+    assert stored["score"][[0, 1, -1]].to_list() == pytest.approx([1, 1, 0.00123])
+    assert stored.select("x1", "y1", "x2", "y2").row(0) == (0, 0.5, 32, 40.5)
+    assert score(truth, stored).mean("AP50") == 100  # the hit stays ahead of the miss that it ties
 
 
 @pytest.mark.realdata
@@ -167,5 +171,5 @@ def test_packing_real_detections_barely_moves_their_scores(data_root):
     found = read_detections(data_root / "detections/voc2007-test-yolov2", truth)
     content = pack_detections(found, truth, "x")
     scores = score(truth, unpack_detections(content, truth, "x"), "voc10")
-    assert len(content) < 9 * len(found)
+    assert len(content) < 10 * len(found)
     assert [scores.mean("AP50"), scores.mean("AP75")] == pytest.approx([74.388, 42.560], abs=0.1)

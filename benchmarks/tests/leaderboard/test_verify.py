@@ -65,7 +65,10 @@ SPOILED = {
     "interval": (lambda e: e.set("runs.0.intervals.AP50.0", 99), "lower end of AP50 = 99"),
     "draws": (lambda e: e.set("runs.0.draws.AP50", "A" * 534 + "=="), "draws of miss25"),
     "detections": (lambda e: e.change(lambda table: table.head(1)), "A score was changed"),
-    "no detections": (lambda e: e.set("runs.0.detections", None), "both scores and detections"),
+    "no detections": (
+        lambda e: (e.set("runs.0.detections", None), e.detections.unlink()),
+        "both scores and detections",
+    ),
     "missing classes": (lambda e: e.set("splits.0.missing_classes", ["0"]), "another split"),
     "target": (lambda e: e.relabel("target"), "another split at miss25"),
     "source": (lambda e: e.relabel("source"), "another split at miss25"),

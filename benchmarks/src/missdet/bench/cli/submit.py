@@ -21,6 +21,7 @@ def submit(
     paper: Annotated[str, Option(help="A citation or address. By default, the method's.")] = "",
     code: Annotated[str, Option(help="Where the method's code is.")] = "",
     tuning: Annotated[str, Option(help="How the settings were chosen.")] = "",
+    commit: Annotated[str, Option(help="The code's commit, where the runs recorded none.")] = "",
     methods: Annotated[str, Option(help="Only these chains, such as a,b+c.")] = "",
     name: Annotated[str | None, Option(help="The row's name. By default, the chain.")] = None,
     track: Annotated[str | None, Option(help="Only this track: a name or a TOML file.")] = None,
@@ -45,7 +46,6 @@ def submit(
     hardware: Annotated[str, Option(help="What it trained on.")] = "",
     minutes: Annotated[float | None, Option(min=0, help="Its training time for one run.")] = None,
     command: Annotated[str, Option(help="The command that reproduces it.")] = "",
-    commit: Annotated[str, Option(help="The commit of its code.")] = "",
     setting: Annotated[list[str] | None, Option(help="One of its settings: NAME=VALUE.")] = None,
 ) -> None:
     """Turn finished runs into leaderboard entries."""
@@ -74,14 +74,16 @@ def submit(
             settings=dict(text.partition("=")[::2] for text in setting or ()),
         )
         drafts = [board.draft_elsewhere(out, told, credit, data)]
-    elif any((*needed.values(), base, hardware, minutes, command, commit, setting)):
+    elif any((*needed.values(), base, hardware, minutes, command, setting)):
         raise InputError(
             "Runs of `bench` record their own access, detector, base, hardware, time and settings. "
             "Leave those options out, or add --elsewhere."
         )
     else:
         chains = [chain.strip() for chain in methods.split(",") if chain.strip()]
-        drafts = board.draft_runs(out, credit, data=data, track=track, methods=chains, name=name)
+        drafts = board.draft_runs(
+            out, credit, data=data, track=track, methods=chains, name=name, commit=commit
+        )
 
     for draft, folder in zip(drafts, board.write_drafts(drafts, leaderboard, replace), strict=True):
         size = sum(map(len, draft.files.values()))

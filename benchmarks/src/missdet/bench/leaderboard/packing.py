@@ -32,16 +32,12 @@ def pack_detections(detections: pl.DataFrame, truth: Dataset, where: str) -> byt
     truth.require_known(detections, where)
     score, grid = pl.col("score"), _grid(truth)
     quota = pl.col("label").replace_strict(_quotas(truth), return_dtype=pl.Int64)
-    # Confident detections crowd under 1, where three digits would tie them.
-    near_one = pl.when(score.is_between(0.9, 1)).then(1 - (1 - score).round_sig_figs(2))
     table = (
-        detections.filter(score.rank("ordinal", descending=True).over("label") <= quota)
-        .with_columns(
-            (pl.col(CORNERS) / grid).round() * grid,
-            score=near_one.otherwise(score.round_sig_figs(3)),
-        )
+        # Under the VOC rules equal scores keep their order, so rounding them changes no rank.
+        detections.sort(score, descending=True, maintain_order=True)
+        .filter(pl.int_range(pl.len()).over("label") < quota)
+        .with_columns((pl.col(CORNERS) / grid).round() * grid, score.round_sig_figs(3))
         .cast({pl.Float64: pl.Float32})
-        .sort("image", *CORNERS, "label", "score")  # like boxes compress well side by side
     )
     table.write_parquet(content := io.BytesIO(), compression_level=15, statistics=False)
     return content.getvalue()

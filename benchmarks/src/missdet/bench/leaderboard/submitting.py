@@ -88,10 +88,12 @@ def draft_runs(
     track: str | None = None,
     methods: Collection[str] = (),
     name: str | None = None,
+    commit: str = "",
 ) -> list[Draft]:
     """An entry for each chain that `out` has scored on test, or for those in `methods`.
 
-    `track` limits them to one track, and can say where a track's file is now.
+    `track` limits them to one track, and can say where a track's file is now. `commit` stands
+    in where the runs recorded none, as outside a git checkout.
     """
     chosen = _choose(read_series(out), out, track, methods)
     if name is not None and len({series.first["method"] for series in chosen}) > 1:
@@ -115,9 +117,9 @@ def draft_runs(
         splits = map(ground.split, sorted({run.missing for run in runs}))
         entry = series.entry(runs, ground.classes, ground.test, splits)
         own = replace(credit, paper=credit.paper or entry.credit.paper)
-        drafts.append(
-            drafter.draft(replace(entry, name=entry.name if name is None else name, credit=own))
-        )
+        commits = entry.commits or (commit,) * bool(commit)
+        shown = entry.name if name is None else name
+        drafts.append(drafter.draft(replace(entry, name=shown, credit=own, commits=commits)))
     return drafts
 
 
