@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 
@@ -48,7 +49,7 @@ def test_runs_without_their_weights_become_entries_that_verify(tiny, missdet):
     assert [run.scores["AP50"] for run in joint.runs] == pytest.approx(expected.to_list(), abs=0.5)
 
     code, text = missdet(*shlex.split(base.command)[1:], "--dry-run")
-    assert {line.split()[-1] for line in text.splitlines()[:-1]} == planned
+    assert set(re.findall(r"source-only-\w{16}", text)) == planned
 
 
 def test_an_entry_is_replaced_only_when_asked(tiny, missdet):
