@@ -79,8 +79,10 @@ def image_discriminator(channels: int, widths: Sequence[int], dropout: float) ->
     """From [B, channels, H, W] to [B] logits, halving the map at each width."""
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths)):
-        conv = nn.Conv2d(before, after, 3, 2, 1, bias=False)
-        layers += conv, nn.BatchNorm2d(after), nn.ReLU(), nn.Dropout(dropout)
+        # Padded apart: on a CPU in bf16, a strided convolution that pads a map one cell wide gives
+        # a wrong gradient for its weight.
+        layers += nn.ZeroPad2d(1), nn.Conv2d(before, after, 3, 2, bias=False)
+        layers += nn.BatchNorm2d(after), nn.ReLU(), nn.Dropout(dropout)
     layers += nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 1), nn.Flatten(0)
     return nn.Sequential(*layers).to(memory_format=torch.channels_last)
 

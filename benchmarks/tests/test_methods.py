@@ -1,0 +1,68 @@
+"""Every method trains and is scored with each detector family that it supports."""
+
+from importlib.util import find_spec
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from missdet.bench.catalogue import built_in
+from missdet.splits import InputError
+
+NEED_ROIS = ["aldi", "cdg", "d-adapt", "da-faster"]
+needs_yolo = pytest.mark.skipif(not find_spec("ultralytics"), reason="needs the extra `yolo`")
+
+
+def assert_each_trained_its_own_weights(tiny, results):
+    assert set(results["status"]) == {"ok"}
+    files = [tiny.out / "stages" / stage / "weights.safetensors" for stage in results["stage"]]
+    assert all(torch.isfinite(x).all() for file in files for x in load_file(file).values())
+    assert len({file.read_bytes() for file in files}) == len(files)
+
+
+def test_every_method_runs_with_faster_rcnn(tiny, caplog):
+    # Two steps in, the detector is sure of nothing, so every box must do as a label.
+    changes = ["cdg.theta=0", "self-training.threshold=0.1", "dcip.lambda=1e6"]
+    results = tiny.run("all,d-adapt+dcip,cdg+dcip,aldi+joint", changes)
+    assert len(results) == len(built_in()) + 3
+    assert_each_trained_its_own_weights(tiny, results)
+    assert "has no" not in caplog.text  # no method passed over a part for lack of boxes
+
+
+@needs_yolo
+def test_every_method_without_rois_runs_with_yolo(tiny):
+    changes = ["dcip.lambda=1e6", "two-stage.domain_epochs=2", "dcip.domain_epochs=2"]
+    results = tiny.run("all", [*changes, "detector.sizing.pad=32"], detector="yolo11n")
+    assert {name.split("+")[-1] for name in results["method"]} == set(built_in()) - set(NEED_ROIS)
+    assert_each_trained_its_own_weights(tiny, results)
+
+
+@pytest.mark.parametrize("method", NEED_ROIS)
+def test_a_method_that_needs_rois_is_refused_with_yolo(tiny, method):
+    with pytest.raises(InputError, match=f"{method} needs proposals and the features of any box"):
+        tiny.plan(f"{method}+dcip", detector="yolo11n")
+
+
+def test_the_cdg_papers_ablations_are_settings(tiny):
+    changes = ["cdg.stages=1,2", "cdg.s=0", "cdg.mu=0,2", "cdg.theta=0", "cdg.class_theta.1=0.2"]
+    results = tiny.run("cdg", changes)
+    assert len(results) == 4
+    assert_each_trained_its_own_weights(tiny, results)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "cdg.s=2",
+        "cdg.stages=0",
+        "self-training.threshold=80",
+        "aldi.block=0",
+        "strong-weak.local_widths=[]",
+        "d-adapt.category.confident=[10]",
+        "d-adapt.box.side=0",
+    ],
+)
+def test_a_setting_out_of_range_is_refused_before_training(tiny, change):
+    with pytest.raises(InputError, match=change.split(".")[0]):
+        tiny.run(change.split(".")[0], [change])
+    assert not list(tiny.out.rglob("*.safetensors"))
