@@ -47,7 +47,7 @@ class Tiny:
         self.root, self.track, self.out = root, root / "tiny.toml", root / "out"
         self.track.write_text(TINY_TRACK)
         self.objects = {}
-        for seed, (part, count) in enumerate({"source": 12, "target": 16, "test": 6}.items()):
+        for part, count, seed in ("source", 12, 3), ("target", 16, 1), ("test", 6, 2):
             recipe = glyphs.Glyphs(
                 images=count,
                 seed=seed,

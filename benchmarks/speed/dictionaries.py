@@ -15,6 +15,8 @@ from torch import Tensor
 from missdet.adapters.dictionaries import learn_dictionary, objective, sparse_codes
 from missdet.adapters.methods.cdg import Cdg
 
+PEERS = DictionaryLearning, MiniBatchDictionaryLearning
+
 
 def head_like(count: int, dimensions: int) -> Tensor:
     """Unit vectors like one class's RoI features: after a ReLU, alike, with a falling spectrum."""
@@ -27,42 +29,53 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--dimensions", type=int, default=2048)
     parser.add_argument("--atoms", type=int, default=Cdg.atoms)
-    parser.add_argument("--rounds", type=int, default=1, help="timings of each learner")
+    parser.add_argument(
+        "--passes",
+        type=int,
+        default=5,
+        help="of scikit-learn's coordinate descent; its default of 1000 is many times slower",
+    )
     options = parser.parse_args(argv)
     torch.manual_seed(0)
     samples = head_like(options.samples, options.dimensions)
-    learned: dict[str, Tensor] = {}
-    shared = {"n_components": options.atoms, "alpha": Cdg.lambda1 / 2, "random_state": 0}
-    peers = [
-        DictionaryLearning(max_iter=Cdg.alternations, fit_algorithm="cd", **shared),
-        MiniBatchDictionaryLearning(max_iter=Cdg.alternations, fit_algorithm="cd", **shared),
-    ]
 
-    def ours() -> None:
-        learned["ours"] = learn_dictionary(samples, options.atoms, Cdg.lambda1, Cdg.alternations)
+    def ours(alternations: int) -> Tensor:
+        torch.manual_seed(0)
+        return learn_dictionary(samples, options.atoms, Cdg.lambda1, alternations)
 
-    def theirs(peer: DictionaryLearning | MiniBatchDictionaryLearning) -> None:
-        learned[type(peer).__name__] = torch.from_numpy(peer.fit(samples.numpy()).components_)
+    def theirs(kind: type) -> Tensor:
+        learner = kind(
+            options.atoms,
+            alpha=Cdg.lambda1 / 2,  # it halves the squared error
+            max_iter=Cdg.alternations,
+            fit_algorithm="cd",  # faster than its default, LARS
+            transform_max_iter=options.passes,
+            random_state=0,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return torch.from_numpy(learner.fit(samples.numpy()).components_)
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        rivals = {type(peer).__name__: partial(theirs, peer) for peer in peers}
-        seconds = in_turn({"ours": ours} | rivals, options.rounds)
-    # Every dictionary is judged with the same codes: the best for it.
-    reached = {
-        name: objective(samples, atoms, sparse_codes(samples, atoms, Cdg.lambda1), Cdg.lambda1)
-        for name, atoms in learned.items()
-    }
+    def value(atoms: Tensor) -> float:
+        """Every dictionary is judged with the best codes for it."""
+        return objective(samples, atoms, sparse_codes(samples, atoms, Cdg.lambda1), Cdg.lambda1)
+
+    peers = {kind.__name__: partial(theirs, kind) for kind in PEERS}
+    values = {name: value(learn()) for name, learn in peers.items()}
+    goal, counts = 1.01 * min(values.values()), range(1, Cdg.alternations + 1)
+    enough = next((count for count in counts if value(ours(count)) <= goal), Cdg.alternations)
+    own = {f"ours, {count} alternations": partial(ours, count) for count in (enough, counts[-1])}
+    values |= {name: value(learn()) for name, learn in own.items()}
+    seconds = in_turn(peers | own)
+    faster = min(peers, key=seconds.__getitem__)
     print(
         f"{options.samples} samples of {options.dimensions} dimensions, {options.atoms} atoms, "
-        f"{torch.get_num_threads()} CPU threads\n"
+        f"{torch.get_num_threads()} CPU threads. Ours runs until it is within 1% of the better "
+        "peer's objective, and then as long as CDG does.\n"
     )
-    print("| Learner | Seconds | Ratio to ours | Objective | Ours against it |")
-    print("| --- " * 5 + "|")
+    print(f"| Learner | Seconds | Speed against {faster} | Objective |")
+    print("| --- " * 4 + "|")
     for name, time in seconds.items():
-        print(
-            f"| {name} | {time:.2f} | {time / seconds['ours']:.1f} | {reached[name]:.3f} "
-            f"| {reached['ours'] / reached[name] - 1:+.1%} |"
-        )
+        print(f"| {name} | {time:.2f} | {seconds[faster] / time:.1f} | {values[name]:.2f} |")
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ def test_each_access_gets_what_it_declares(tiny, trained):
         _ = unlabelled.target.objects
     assert len(unlabelled.target) == len(labelled.target) == 16 - len(t2_of(tiny))
     assert len(labelled.s1) + len(labelled.s2) == len(source.source) == 12
+    assert len(labelled.s2) == 6
     assert labelled.missing == (3,)
     assert all(3 in objects.labels for objects in labelled.s2.objects)
     assert not any(3 in objects.labels for objects in labelled.target.objects)

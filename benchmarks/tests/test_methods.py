@@ -22,7 +22,7 @@ def assert_each_trained_its_own_weights(tiny, results):
 
 def test_every_method_runs_with_faster_rcnn(tiny, caplog):
     # Two steps in, the detector is sure of nothing, so every box must do as a label.
-    changes = ["cdg.theta=0", "self-training.threshold=0.1", "dcip.lambda=1e6"]
+    changes = ["cdg.theta=0", "self-training.threshold=0.1"]
     results = tiny.run("all,d-adapt+dcip,cdg+dcip,aldi+joint", changes)
     assert len(results) == len(built_in()) + 3
     assert_each_trained_its_own_weights(tiny, results)
@@ -31,7 +31,7 @@ def test_every_method_runs_with_faster_rcnn(tiny, caplog):
 
 @needs_yolo
 def test_every_method_without_rois_runs_with_yolo(tiny):
-    changes = ["dcip.lambda=1e6", "two-stage.domain_epochs=2", "dcip.domain_epochs=2"]
+    changes = ["self-training.threshold=0", "dcip.lambda=1e6", "dcip.domain_epochs=2"]
     results = tiny.run("all", [*changes, "detector.sizing.pad=32"], detector="yolo11n")
     assert {name.split("+")[-1] for name in results["method"]} == set(built_in()) - set(NEED_ROIS)
     assert_each_trained_its_own_weights(tiny, results)

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_PENALTY = 0.1  # ADMM's ρ, which suits unit samples and atoms
+_PENALTY = 0.3  # ADMM's ρ, which suits unit samples and atoms
 _RELAXATION = 1.7
-_SWEEPS = 10  # of ADMM in each alternation, which carries on from the last one's state
+_SWEEPS = 5  # of ADMM in each alternation, which carries on from the last one's state
 _TOLERANCE = 1e-4  # an alternation that changes the objective by a smaller share is the last
 
 
