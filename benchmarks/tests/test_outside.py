@@ -19,9 +19,23 @@ from missdet.adapters.settings import Settings
 """
 
 
+KNOBS = """
+from dataclasses import dataclass
+from typing import Literal
+from missdet.adapters.settings import Settings
+
+@dataclass(frozen=True, kw_only=True)
+class Knobs(Settings):
+    mode: Literal["slow", "fast"] = "slow"
+"""
+
+
 def source(name, body="pass", **declared):
     words = ", ".join(f"{k}={v!r}" for k, v in ({"access": "source"} | declared).items())
     return f"\n@method({words})\ndef {name}(run: Run, settings: Settings):\n    {body}\n"
+
+
+TUNED = source("mine").replace("Settings", "Knobs")
 
 
 def marking(name, value):
@@ -100,6 +114,7 @@ def test_a_file_stands_for_its_methods_that_fit_the_place(write):
         ("exit(2)" + source("a"), "m.py", "m.py, line 5: SystemExit"),
         (source("a").replace(": Settings", ""), "m.py", "must take \\(run, settings\\)"),
         ("class Settings(Settings):\n x: int = 1" + source("a"), "m.py", "with @dataclass"),
+        (KNOBS + "    seen: frozenset = frozenset()" + TUNED, "m.py", "seen cannot be stored"),
     ],
     ids=lambda value: value[:20],
 )
@@ -126,8 +141,8 @@ def test_each_file_gets_its_own_neighbours(tiny, write):
 
 
 def test_a_pickled_stage_loads_in_another_process_and_folder(tiny, write):
-    write("a b/knobs.py", KNOBS)
-    write("a b/m.py", HEAD + "from knobs import Knobs as Settings" + source("mine"))
+    write("a b/knobs.py", "from __future__ import annotations" + KNOBS)
+    write("a b/m.py", HEAD + "from knobs import Knobs" + TUNED)
     stage = stages_of(tiny.plan("a b/m.py", ["mine.mode=fast"]).cells)[-1]
     code = (
         "import pickle, sys; from missdet.bench.loading import stage_settings;"
@@ -135,18 +150,6 @@ def test_a_pickled_stage_loads_in_another_process_and_folder(tiny, write):
     )
     words = [sys.executable, "-c", code]
     assert subprocess.check_output(words, input=pickle.dumps(stage), cwd="test").strip() == b"fast"
-
-
-KNOBS = """
-from __future__ import annotations
-from dataclasses import dataclass
-from typing import Literal
-from missdet.adapters.settings import Settings
-
-@dataclass(frozen=True, kw_only=True)
-class Knobs(Settings):
-    mode: Literal["slow", "fast"] = "slow"
-"""
 
 
 def test_installed_methods_go_by_name(tiny, write, monkeypatch, request, caplog):

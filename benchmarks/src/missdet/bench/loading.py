@@ -10,7 +10,7 @@ from typing import Any
 
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
-from missdet.bench.config import Table, fill
+from missdet.bench.config import Table, digest, fill
 from missdet.bench.outside import beside, import_file
 from missdet.bench.stage import Method, Stage
 from missdet.splits.errors import InputError
@@ -62,7 +62,16 @@ def blame(error: BaseException, method: Method) -> str:
 def method_settings(method: Method, table: Table) -> Settings:
     kind = load_method(method)[1]
     with _scope(method):  # annotations are looked up in their modules
-        return fill(kind, table, f"The method {method.name}")
+        settings = fill(kind, table, f"The method {method.name}")
+    for name, value in vars(settings).items():
+        try:
+            digest(value)
+        except (TypeError, ValueError):  # or it would fail in stage.json, after all its training
+            raise InputError(
+                f"{method.file}: the setting {name} cannot be stored. Use numbers, text, "
+                "tuples, dicts and dataclasses."
+            ) from None
+    return settings
 
 
 def stage_settings(stage: Stage) -> Settings:
