@@ -8,7 +8,7 @@ from missdet.adapters.batching import Batch
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
-from missdet.detectors.batches import concat
+from missdet.detectors.batches import Boxes, Images, concat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +16,20 @@ class Supervised(Settings):
     strong: bool = False  # train on the strong view
 
 
+def supervised_losses(
+    run: Run, settings: Supervised, *batches: tuple[Images, Boxes]
+) -> dict[str, Tensor]:
+    """The sum of equally large batches' mean losses, from one pass."""
+    images = concat(*(images for images, _ in batches))
+    features = run.detector.features(run.strong(images) if settings.strong else images)
+    losses = run.detector.losses(features, concat(*(truth for _, truth in batches)))
+    return {part: len(batches) * value for part, value in losses._asdict().items()}
+
+
 def supervise(run: Run, name: str, settings: Supervised, *sets: ImageSet) -> None:
     """Every step takes a batch from each set, and adds their mean losses."""
 
     def loss(*batches: Batch) -> dict[str, Tensor]:
-        images = concat(*(batch.images for batch in batches))
-        features = run.detector.features(run.strong(images) if settings.strong else images)
-        losses = run.detector.losses(features, concat(*(batch.truth for batch in batches)))
-        return {part: len(batches) * value for part, value in losses._asdict().items()}
+        return supervised_losses(run, settings, *((each.images, each.truth) for each in batches))
 
     run.train(name, settings.schedule, loss, *map(run.stream, sets), static=True)
