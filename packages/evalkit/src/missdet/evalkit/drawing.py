@@ -119,7 +119,7 @@ def _draw(axes: Axes, boxes: pl.DataFrame, width: float, height: float) -> None:
             color="white",
             fontsize=6,
             ha="right" if late else "left",
-            va="bottom" if y1 > 0.06 * height else "top",
+            va="bottom" if y1 > 0.04 * max(width, height) else "top",
             bbox={"facecolor": colour, "linewidth": 0, "pad": 0.8},
             clip_on=True,
             in_layout=False,
