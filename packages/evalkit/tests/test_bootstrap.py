@@ -71,3 +71,9 @@ def test_runs_average_draw_for_draw_and_only_if_paired(finding):
 def test_draws_are_limited(finding, options):
     with pytest.raises(InputError, match="1 to 100,000 draws"):
         bootstrap(finding[0], finding[1](1), **options)
+
+
+@pytest.mark.parametrize("protocol", ["voc07", "coco"])
+def test_truth_without_boxes_has_no_estimate(make, protocol):
+    drawn = bootstrap(make.truth([], classes=()), pl.DataFrame(), protocol)
+    assert set(drawn.summary().values()) == {None}

@@ -49,6 +49,14 @@ def test_equals_pycocotools_with_ties_crowds_and_over_100_detections(make, seed)
     assert_equals_pycocotools(truth, detections)
 
 
+@pytest.mark.parametrize(("first", "last"), [(9, 2**200), ("10", "9")])
+def test_ids_of_any_kind_break_ties(make, first, last):
+    truth = make.truth([("b", "cat", 0, 0, 4, 4)], "ab")
+    tied = make.detections([(image, "cat", 1, 0, 0, 4, 4) for image in "ab"])
+    assert score(replace(truth, image_ids={"a": last, "b": first}), tied, "coco").mean() == 100
+    assert score(replace(truth, image_ids={"a": first, "b": last}), tied, "coco").mean() == 50
+
+
 @pytest.mark.realdata
 def test_equals_pycocotools_on_real_detections(data_root):
     truth = read(data_root / "VOCdevkit/VOC2007@test")

@@ -142,4 +142,5 @@ def _judge_as_coco(found: Boxes, boxes: Boxes, optional: Flags, order: Indices) 
 
 def _coco_places(truth: Dataset) -> Indices:
     """Each image's place in the order of the COCO ids."""
-    return pl.Series(truth.coco_ids()[0].values()).rank("ordinal").to_numpy()
+    ids = np.array(list(truth.coco_ids()[0].values()), object)  # text, or numbers of any size
+    return ids.argsort().argsort()
