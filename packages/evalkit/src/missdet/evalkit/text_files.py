@@ -8,7 +8,7 @@ from missdet.evalkit.matching import SCHEMA, checked
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.text import class_name, parse_numbers, read_lines
-from missdet.splits.yolo import _row as parse_row
+from missdet.splits.yolo import parse_row
 
 
 def read_text_files(folder: Path, files: dict[str, str], truth: Dataset) -> pl.DataFrame:

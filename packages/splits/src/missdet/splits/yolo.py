@@ -177,7 +177,7 @@ def _read_folder(
         try:
             size = image_size(picture)
             lines = read_lines(labels[stem]) if stem in labels else []
-            rows = [_row(line, names, labels[stem], number) for number, line in lines]
+            rows = [parse_row(line, names, labels[stem], number) for number, line in lines]
         except InputError as error:
             if not note:
                 raise
@@ -195,7 +195,7 @@ def _read_folder(
     )
 
 
-def _row(line: str, names: dict[int, str], file: str, number: int) -> tuple[Any, ...]:
+def parse_row(line: str, names: dict[int, str], file: str, number: int) -> tuple[Any, ...]:
     """A row's class name, then its x1, y1, x2, y2 as fractions of the image."""
     index, *values = parse_numbers(line.split(), file, number)
     if not index.is_integer() or int(index) not in names:
