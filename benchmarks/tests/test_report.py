@@ -101,6 +101,8 @@ def test_figures_show_what_was_chosen_and_never_other_data(tiny, monkeypatch, ca
     assert "source-only" not in chosen[1]
     with pytest.raises(InputError, match="--methods: no scored cell has 'cdg'"):
         captions(methods=["cdg"])
+    with pytest.raises(InputError, match="--on: no scored cell has 'dev'"):
+        captions(track="tiny", on="dev")
     with pytest.raises(InputError, match="no image 'cat'"):
         captions(images=["cat"])
     tiny.annotate(tiny.root / "test" / "test00.png", [("0", 1, 1, 9, 9)])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from math import ceil
 from operator import itemgetter
 from pathlib import Path
 
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 USUAL_RATIO = 20  # of the DCIP paper's pictures
 USUAL_THRESHOLD = 0.8  # self-training's default, whose module would import torch
-_COLUMNS = 3  # methods in one figure, beside the ground truth
+_COLUMNS = 4  # the most methods in one figure, beside the ground truth
 _REMEDY = "Name that run's data with --data, or run missdet bench again."
 _setting = itemgetter("track", "detector", "on")
 
@@ -41,6 +42,8 @@ _setting = itemgetter("track", "detector", "on")
 class Choice:
     """What the figures show."""
 
+    track: str | None = None  # by name; by default each
+    on: str | None = None  # "test" or "dev"; by default both
     methods: Sequence[str] = ()  # rows by name; by default all
     missing: int | None = None  # by default the ratio nearest to USUAL_RATIO
     seed: int | None = None  # by default the lowest
@@ -56,7 +59,9 @@ def draw_figures(
     With another `suffix`, each has a copy of that kind beside it.
     """
     output = Output(out.absolute())
-    cells = having(having(scored_cells(output), "missing", choice.missing), "seed", choice.seed)
+    cells = scored_cells(output)
+    for key in "track", "on", "missing", "seed":
+        cells = having(cells, key, getattr(choice, key))
     if choice.methods:
         cells = [c for name in choice.methods for c in having(cells, "method", name, "--methods")]
     drawn = {}
@@ -107,8 +112,9 @@ class _Figures:
         counts = plot_counts(sets | {self.on: self.truth}, self.gone)
         yield "counts", counts, f"{self.title}: each class's boxes and images in each set."
         self.data.parts[self.on].make_files()
-        for page, start in enumerate(range(0, len(self.cells), _COLUMNS), 1):
-            yield f"detections-{page}", *self._detections(self.cells[start:][:_COLUMNS], choice)
+        each = ceil(len(self.cells) / ceil(len(self.cells) / _COLUMNS))
+        for page, start in enumerate(range(0, len(self.cells), each), 1):
+            yield f"detections-{page}", *self._detections(self.cells[start:][:each], choice)
         if (stage := self._stage("cdg")) and (claims := self._claims(stage)):
             write_table(claims.correlations, f"{self.stem}-cdg-correlations.csv", decimals=3)
             write_table(claims.labels, f"{self.stem}-cdg-labels.csv", decimals=2)

@@ -21,6 +21,8 @@ def report(
     data: Annotated[
         Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
     ] = None,
+    track: Annotated[str | None, Option(help="The track to draw, by name.")] = None,
+    on: Annotated[str | None, Option(help="The set to draw: test or dev.")] = None,
     methods: Annotated[str, Option(help="The rows to draw, in order. By default all.")] = "",
     missing: Annotated[
         str | None, Option(help="The ratio to draw. By default the nearest to miss20.")
@@ -39,6 +41,8 @@ def report(
     from missdet.bench.reporting import Choice, draw_figures
 
     choice = Choice(
+        track=track,
+        on=on,
         methods=methods.replace(",", " ").split(),
         missing=parse_ratio(missing),
         seed=seed,
