@@ -10,6 +10,7 @@ from lxml import etree
 from missdet.bench.leaderboard import build, stale_files
 from missdet.bench.leaderboard.boards import arrange
 from missdet.bench.leaderboard.published import read_published
+from missdet.splits import InputError
 
 COMMITTED = Path(__file__).parents[3] / "leaderboard"
 IMAGES = 1.96 * math.sqrt(200 / 199)
@@ -138,3 +139,13 @@ def test_the_papers_kept_and_missing_means():
         ("d-adapt", "miss10", pytest.approx(45.17, abs=0.01), pytest.approx(51.95)),
         ("d-adapt+dcip", "miss10", pytest.approx(48.17, abs=0.01), pytest.approx(25.0)),
     ]
+
+
+def test_published_figures_as_a_spreadsheet_saves_them(tmp_path):
+    head = "\ufeffTrack, Method ,settings,backbone,missing,AP50,AP75,per_class_AP50,source,note\r\n"
+    (file := tmp_path / "p.csv").write_text(f'{head},,,\r\nt,m,,b,50.0,30,,10 20,s,"a\nb"\r\n')
+    note = "a\nb Its per-class figures average 15.0."
+    assert read_published(file)["t"]["s"].rows() == [("m", "b", "miss50", 30, 10, 20, None, note)]
+    file.write_text(f"{head}t,m,,b,50,nan,,,s,")
+    with pytest.raises(InputError, match="line 2: 'nan'"):
+        read_published(file)

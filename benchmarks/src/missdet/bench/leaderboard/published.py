@@ -2,6 +2,7 @@
 
 import csv
 from collections import defaultdict
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 
@@ -10,7 +11,7 @@ import polars as pl
 from missdet.bench.leaderboard.tables import as_text
 from missdet.evalkit.tables import format_table
 from missdet.splits import InputError, missing_classes
-from missdet.splits.text import read_lines
+from missdet.splits.text import parse_numbers, read_lines
 
 INTRODUCTION = (
     "These figures are as their sources report them. They were not reproduced or verified here, "
@@ -32,15 +33,15 @@ def read_published(file: Path) -> Published:
         return {}
     rows: dict[str, dict[str, list[tuple[object, ...]]]] = defaultdict(lambda: defaultdict(list))
     lines = read_lines(file)
-    reader = csv.DictReader((line for _, line in lines), restval="")
-    for row in reader:
+    reader = csv.reader((f"{line}\n" for _, line in lines), skipinitialspace=True)
+    header = [name.strip().lower() for name in next(reader, [])]
+    for cells in filter(any, reader):
+        row = dict(zip_longest(header, map(str.strip, cells), fillvalue=""))
         try:
-            rows[row["track"]][row["source"]].append(_row(row))
-        except (KeyError, ValueError) as error:
-            problem = f"no column {error}" if isinstance(error, KeyError) else error
+            rows[row["track"]][row["source"]].append(_row(row, file, lines[reader.line_num - 1][0]))
+        except KeyError as error:
             raise InputError(
-                f"{file}, line {lines[reader.line_num - 1][0]}: {problem}. "
-                "Save it with commas between columns and points in numbers."
+                f"{file} has no column {error}. Name the columns in line 1, with commas between."
             ) from None
     return {
         track: {name: pl.DataFrame(held, _SCHEMA, orient="row") for name, held in sources.items()}
@@ -48,9 +49,11 @@ def read_published(file: Path) -> Published:
     }
 
 
-def _row(row: dict[str, str]) -> tuple[object, ...]:
-    ratio, overall, notes = int(row["missing"]), float(row["AP50"]), [row["note"]]
-    per_class = [float(word) for word in row["per_class_AP50"].split()]
+def _row(row: dict[str, str], file: Path, line: int) -> tuple[object, ...]:
+    percent, overall = parse_numbers([row["missing"], row["ap50"]], file, line)
+    strict = parse_numbers([row["ap75"]], file, line)[0] if row["ap75"] else None
+    per_class = parse_numbers(row["per_class_ap50"].split(), file, line)
+    ratio, notes = round(percent), [row["note"]]
     kept = gone = None
     if per_class and ratio:
         count = len(missing_classes(map(str, range(len(per_class))), ratio))
@@ -58,7 +61,6 @@ def _row(row: dict[str, str]) -> tuple[object, ...]:
     if per_class and abs(fmean(per_class) - overall) > 0.1:
         notes.append(f"Its per-class figures average {fmean(per_class):.1f}.")
     method = row["method"] + f" ({row['settings']})" * bool(row["settings"])
-    strict = float(row["AP75"]) if row["AP75"] else None
     note = " ".join(filter(None, notes))
     return method, row["backbone"], f"miss{ratio}", overall, kept, gone, strict, note
 
