@@ -67,7 +67,8 @@ function nameCell(row) {
       "aria-label": `Plot ${label(row)}`,
     }),
     html("div", {},
-      html("button", { id: `open-${row.index}`, "aria-expanded": String(!!row.open), click: toggle("open") }, row.name),
+      html("button", { id: `open-${row.index}`, "aria-expanded": String(!!row.open), click: toggle("open") },
+        row.name.split(/(?=\+)/).map((part) => [html("wbr", {}), part])),
       row.elsewhere && html("small", { class: "tag" }, "trained elsewhere"),
       row.changes && html("small", { class: "below" }, row.changes))));
 }
