@@ -1,7 +1,7 @@
 """Planning a large matrix, and memory over a long stage."""
 
 import argparse
-import resource
+import mmap
 import tempfile
 import time
 from pathlib import Path
@@ -20,22 +20,22 @@ def planning(out: Path) -> None:
 
 
 def memory(out: Path, steps: int) -> None:
-    """The peak resident memory at each tenth of a teacher's stage."""
-    peaks, train = {}, worker.train
+    """Resident memory at each tenth of a teacher's stage, on Linux."""
+    sizes, train = {}, worker.train
 
     def watched(stage, out, hardware, report, save_seconds):
         def noting(now):
             report(now)
             if now.step == "teach":
-                usage = resource.getrusage(resource.RUSAGE_SELF)
-                peaks[-(-10 * now.done // steps)] = f"{usage.ru_maxrss / 1024:.0f}"
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                sizes[-(-10 * now.done // steps)] = f"{pages * mmap.PAGESIZE / 2**20:.0f}"
 
         return train(stage, out, hardware, noting, 5)
 
     worker.train = watched
     changes = ["source-only.schedule.steps=200", f"unbiased-teacher.schedule.steps={steps}"]
     run_matrix(Request(matrix="miss20", methods="unbiased-teacher", changes=changes, out=out))
-    print(f"Peak MiB at each tenth of {steps} steps:", *peaks.values())
+    print(f"Resident MiB at each tenth of {steps} steps:", *sizes.values())
 
 
 def main(words: list[str]) -> None:

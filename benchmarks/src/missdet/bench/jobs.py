@@ -41,10 +41,10 @@ class Job:
 
     @property
     def done(self) -> bool:
-        return _done(self.out, self.stage.name, self.evaluation)
+        return is_done(self.out, self.stage.name, self.evaluation)
 
 
-def _done(out: Output, name: str, evaluation: Evaluation | None) -> bool:
+def is_done(out: Output, name: str, evaluation: Evaluation | None) -> bool:
     return out.trained(name) and (not evaluation or out.detected(name, evaluation.name))
 
 
@@ -84,7 +84,7 @@ def pending_jobs(
     for stage, text in labels(cells).items():
         on = evaluation if stage in scored else None
         needs = None if out.trained(stage.name) else stage.parent
-        if not _done(out, stage.name, on):
+        if not is_done(out, stage.name, on):
             jobs.append(Job(stage, out, on, text, needs, save_seconds, commit()))
     return jobs
 

@@ -12,7 +12,7 @@ from missdet.adapters.declaration import Access
 from missdet.bench.config import Table
 from missdet.bench.engines.local import Local, parse_devices
 from missdet.bench.fileindex import FileIndex
-from missdet.bench.jobs import Evaluation, Job, labels, pending_jobs, users
+from missdet.bench.jobs import Evaluation, Job, is_done, labels, pending_jobs, users
 from missdet.bench.parts import absent_files, load_parts
 from missdet.bench.plan import Cell, Matrix, Request, stages_of
 from missdet.bench.results import Recorder, as_table, write_results
@@ -86,7 +86,7 @@ class _Work:
         for stage in cell.stages:
             if failure := self.failures.get(stage.name):
                 return self.recorder.record(cell, *failure)
-        done = self.out.detected(cell.stages[-1].name, self.evaluation.name)
+        done = is_done(self.out, cell.stages[-1].name, self.evaluation)
         return self.recorder.record(cell, "ok" if done else "pending")
 
     def _jobs(self) -> list[Job]:
@@ -149,8 +149,6 @@ class DryRun:
 
 def plan_matrix(request: Request) -> DryRun:
     """What `run_matrix` would do. It writes nothing, and needs neither data nor weights."""
-    from missdet.bench import worker
-
     track, matrix, out = _matrix(request)
     if absent := absent_files(track, request.data):
         # Without the data's class list, assume that no two ratios remove the same classes.
@@ -158,16 +156,21 @@ def plan_matrix(request: Request) -> DryRun:
     else:
         data = TrackData(load_parts(track, request.data, out.generated), FileIndex(out.file_index))
         cells = matrix.cells(data.classes, data.grant)
-    worker.check_settings(stages_of(cells))
     rows = [
         (text, None if absent else stage.name, out.trained(stage.name))
         for stage, text in labels(cells).items()
     ]
+    if not all(cached for *_, cached in rows):
+        from missdet.bench import worker
+
+        worker.check_settings(stages_of(cells))
     return DryRun(cells, pl.DataFrame(rows, ["stage", "folder", "cached"], orient="row"), absent)
 
 
 def estimate_matrix(request: Request, plan: DryRun) -> "list[Estimate | None]":
     """For each of the plan's stages; None where it is cached."""
+    if plan.stages["cached"].all():
+        return [None] * len(plan.stages)
     from missdet.bench.estimates import estimate
 
     stages = stages_of(plan.cells)
