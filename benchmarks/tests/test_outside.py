@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from missdet.bench import catalogue
 from missdet.bench.catalogue import parse_chains
+from missdet.bench.codehash import code_digest
 from missdet.bench.plan import stages_of
 from missdet.splits import InputError
 
@@ -170,3 +171,20 @@ def test_installed_methods_go_by_name(tiny, write, monkeypatch, request, caplog)
     assert "no source file for lab_methods.gone" in caplog.text
     assert "'joint' is already a built-in method" in caplog.text
     assert marks(tiny, tiny.run("from-lab+chosen")) == [5]
+
+
+@pytest.mark.parametrize(
+    ("home", "line", "edited", "counts"),
+    [
+        ("ours/m.py", "from ours.losses import RATE", "ours/losses.py", True),
+        ("m.py", "import ours.losses", "ours/__init__.py", True),
+        ("m.py", "from ours import chained", "top.py", True),
+        ("site-packages/m.py", "import library", "site-packages/library.py", False),
+    ],
+)
+def test_the_hash_covers_its_authors_code_alone(write, tmp_path, home, line, edited, counts):
+    files = {"ours/__init__.py": "", "ours/losses.py": "", "ours/chained.py": "import top"}
+    for version in "ab":
+        for name, text in (files | {home: line, edited: f"RATE = {version!r}"}).items():
+            write(f"{version}/{name}", text)
+    assert (code_digest(tmp_path / "a" / home) != code_digest(tmp_path / "b" / home)) == counts

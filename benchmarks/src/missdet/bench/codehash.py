@@ -7,6 +7,7 @@ from pathlib import Path
 
 import missdet
 from missdet.bench.config import digest
+from missdet.bench.outside import import_root
 from missdet.splits.errors import InputError
 
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
@@ -37,7 +38,8 @@ def _parse(source: bytes, file: Path) -> ast.Module:
     try:
         tree = ast.parse(source, file.name)
     except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Correct the file.") from None
+        line = f", line {error.lineno}" if error.lineno else ""
+        raise InputError(f"{file}{line}: {error.msg}. Correct the file.") from None
     for node in ast.walk(tree):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass()]
@@ -45,9 +47,12 @@ def _parse(source: bytes, file: Path) -> ast.Module:
 
 
 @cache
-def _imports(file: Path) -> set[Path]:
-    """Our modules, and those beside the file, that it imports anywhere."""
-    found = set()
+def _imports(file: Path, home: Path | None) -> set[Path]:
+    """Our modules, and those of its author, that a file imports anywhere.
+
+    `home` is the outside method's file that led to it, and None for a module of ours.
+    """
+    found: set[Path | None] = set()
     for node in ast.walk(syntax(file)):
         if isinstance(node, ast.Import):
             names, level = [alias.name for alias in node.names], 0
@@ -57,14 +62,21 @@ def _imports(file: Path) -> set[Path]:
             level = node.level
         else:
             continue
-        # In a package, only a relative import reaches a neighbour.
-        beside = [file.parents[max(level, 1) - 1]] if level or not _in_package(file) else []
-        found |= {module_file(name) or _find(beside, name.split(".")) for name in names}
+        for name in names:
+            parts = name.split(".")
+            roots = [file.parents[level - 1]] if level else _roots(home, parts[0])
+            found.add(module_file(name))
+            found |= {_find(roots, parts[: end + 1]) for end in range(len(parts))}
     return {module for module in found if module}
 
 
-def _in_package(file: Path) -> bool:
-    return file.with_name("__init__.py").exists()
+def _roots(home: Path | None, top: str) -> list[Path]:
+    """Where an absolute import finds the author's code. Other installed libraries do not count."""
+    if home is None or top == "missdet":
+        return []
+    root = import_root(home)
+    own = top == home.relative_to(root).parts[0]
+    return [root] if own or root.name not in ("site-packages", "dist-packages") else []
 
 
 @cache
@@ -87,10 +99,12 @@ def require_unedited(*sources: str | Path) -> None:
 
 
 def _reached(sources: Iterable[str | Path]) -> set[Path]:
-    waiting = [module_file(source) if isinstance(source, str) else source for source in sources]
-    reached = set()
-    while waiting:
-        if (file := waiting.pop()) and file not in reached:
-            reached.add(file)
-            waiting += _imports(file)
+    ours = [Path(root) for root in missdet.__path__]
+    reached: set[Path] = set()
+    for source in sources:
+        waiting = [start := module_file(source) if isinstance(source, str) else source]
+        while waiting:
+            if (file := waiting.pop()) and file not in reached:
+                reached.add(file)
+                waiting += _imports(file, start if set(file.parents).isdisjoint(ours) else None)
     return reached

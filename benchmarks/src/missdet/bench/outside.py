@@ -15,7 +15,7 @@ from missdet.splits.errors import InputError
 _neighbours: defaultdict[Path, dict[str, ModuleType]] = defaultdict(dict)  # by folder
 
 
-def _root(file: Path) -> Path:
+def import_root(file: Path) -> Path:
     """The folder from which its imports start: its own, or the one that holds its package."""
     return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
 
@@ -26,7 +26,7 @@ def beside(file: Path) -> Iterator[None]:
 
     They are put away afterwards, since another method's folder may have a `losses.py` too.
     """
-    root, before, caching = _root(file), set(sys.modules), sys.dont_write_bytecode
+    root, before, caching = import_root(file), set(sys.modules), sys.dont_write_bytecode
     sys.modules |= _neighbours[root]
     sys.path.insert(0, str(root))
     sys.dont_write_bytecode = True  # its stamp misses an edit within the same second
@@ -48,7 +48,7 @@ def _lies_in(root: Path, module: ModuleType) -> bool:
 
 def import_file(file: Path) -> ModuleType:
     """The file as a module. Call it within `beside`."""
-    root = _root(file)
+    root = import_root(file)
     if root != file.parent:
         name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
         top = name.partition(".")[0]
