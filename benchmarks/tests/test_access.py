@@ -45,7 +45,7 @@ def trained(monkeypatch):
 
     def watched(stage, *rest):
         opened.clear()
-        imagesets._decoded.clear()
+        imagesets.forget_decoded()
         run = train(stage, *rest)
         stages.append((stage.method.name, run, set(opened)))
         return run

@@ -160,14 +160,14 @@ def test_an_image_that_changes_under_a_run_leaves_no_result(tiny, before_trainin
     image = tiny.root / part / f"{part}00.png"
     original = image.read_bytes()
     before_training(lambda stage: Image.new("RGB", (64, 32)).save(image))
-    imagesets._decoded.clear()
+    imagesets.forget_decoded()
     longer = ["source-only.schedule.steps=4"]
     assert f"{image} has changed" in tiny.run(changes=longer)["cause"][0]
 
     image.write_bytes(original)
     before_training(lambda stage: None)
     tiny.run(changes=longer)
-    imagesets._decoded.clear()
+    imagesets.forget_decoded()
     tiny.run(changes=longer, out=tiny.root / "alone")
     assert commands.files("*.parquet") == commands.files("*.parquet", "alone")
 
@@ -226,7 +226,7 @@ def test_weights_in_a_pickle_are_refused_unread(tiny):
     save_file(state, tiny.root / "weights.safetensors")
 
     def run(file):
-        changes = ["backbone=test_resnet", "precision=float32", f"weights={file}"]
+        changes = ["backbone=test_resnet", f"weights={file}"]
         return tiny.run(changes=[f"detector.{change}" for change in changes])
 
     with pytest.raises(InputError, match="a pickle"):

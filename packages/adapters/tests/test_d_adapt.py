@@ -200,3 +200,13 @@ def test_a_run_stopped_in_any_adaptor_ends_as_an_unbroken_one(make_run):
         with pytest.raises(KeyboardInterrupt):
             attempt()
     torch.testing.assert_close(attempt(), whole.detector.state_dict(), rtol=0, atol=0)
+
+
+def test_a_round_without_proposals_leaves_the_detector_and_says_so(make_run, caplog):
+    settings = DAdapt(rounds=1, category=CATEGORY, box=BOX)
+    run = make_run(settings)
+    run.detector.rpn.output.bias.data[1::5] = 1e4  # every proposal lands outside its image
+    before = {name: tensor.clone() for name, tensor in run.detector.state_dict().items()}
+    d_adapt(run, settings)
+    torch.testing.assert_close(run.detector.state_dict(), before)
+    assert "no proposal on the target" in caplog.text

@@ -167,7 +167,7 @@ def test_the_fused_convolution_equals_its_parts(device, with_shortcut):
     x, weight, bias, shortcut = (tensor.requires_grad_() for tensor in inputs)
     expected = (torch.conv2d(x, weight, bias, 2, 1) + shortcut * with_shortcut).relu()
     with torch.autocast(device, torch.bfloat16):
-        added = shortcut.bfloat16() if with_shortcut else None
+        added = shortcut if with_shortcut else None
         actual = conv_relu(x, weight, bias, ((2, 2), (1, 1), (1, 1), 1), added).float()
     torch.testing.assert_close(actual, expected)
     used = inputs[: 3 + with_shortcut]

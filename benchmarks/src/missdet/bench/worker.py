@@ -90,7 +90,7 @@ def attempt(
             out.failure(name).unlink(missing_ok=True)
             _execute(job, device, stop, show)
         except (Exception, SystemExit) as error:
-            imagesets._decoded = imagesets._Decoded()  # a changed file may have got into it
+            imagesets.forget_decoded()  # a changed file may have got into it
             status = "diverged" if isinstance(error, DivergedError) else "failed"
             cause = disk_full(error, out.root) or _cause(error, job.stage.method)
             return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())

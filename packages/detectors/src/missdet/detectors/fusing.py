@@ -78,7 +78,8 @@ def conv_relu(
     """relu(conv(x) + shortcut), as one kernel in bf16."""
     if _has_kernel(x):
         x, weight, bias = (tensor.bfloat16() for tensor in (x, weight, bias))
-        return _ConvRelu.apply(x, weight, bias, shortcut, geometry)
+        added = None if shortcut is None else shortcut.bfloat16()
+        return _ConvRelu.apply(x, weight, bias, added, geometry)
     out = F.conv2d(x, weight, bias, *geometry)
     return (out if shortcut is None else out.add_(shortcut)).relu_()
 

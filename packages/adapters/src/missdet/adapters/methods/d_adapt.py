@@ -1,5 +1,6 @@
 """Decoupled adaptation: two separate networks relabel and refine the detector's proposals."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import torch
@@ -20,6 +21,8 @@ from missdet.adapters.settings import Augment, Schedule
 from missdet.adapters.supervised import Supervised
 from missdet.detectors.batches import EMPTY, Boxes, concat
 from missdet.detectors.sampling import Sample, draw, label
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +67,10 @@ def d_adapt(run: Run, settings: DAdapt) -> None:
         target.boxes["label"] = relabel(run, turn, settings.category, backbone, source, target)
         refined = refine(run, turn, settings.box, backbone, source, target)
         stored = labelled_by(joined([target.boxes, refined]), run.data.target)
-        _train_detector(run, turn, settings, stored)
+        if len(stored):
+            _train_detector(run, turn, settings, stored)
+        else:
+            log.warning("Round %d has no proposal on the target, so the detector stays.", turn)
 
 
 def _train_detector(run: Run, turn: int, settings: DAdapt, stored: ImageSet) -> None:
