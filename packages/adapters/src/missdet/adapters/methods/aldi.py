@@ -26,11 +26,14 @@ class Aldi(Teaching):
     )
     block: int = 32  # the side of a masked block, in pixels
     masked: float = 0.5  # the probability that a block is zeroed
+    temperature: float = 1.0  # of the teacher's softmax; below 1, it sharpens
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.block < 1 or not 0 <= self.masked < 1:
             raise ValueError("block must be at least 1, and masked from 0 to below 1")
+        if self.temperature <= 0:
+            raise ValueError("temperature must be above 0")
 
 
 @method(access="unlabelled", two_stage=True, paper="Kay et al., Align and Distill (ALDI++)")
@@ -41,7 +44,7 @@ def aldi(run: Run, settings: Aldi) -> None:
         count = len(lesson.source.sizes)
         target = mask(augment.strong(lesson.target, unerased), settings.block, settings.masked)
         features = student.features(concat(run.strong(lesson.source), target))
-        distilled = distil(student, part(features, count), lesson)
+        distilled = distil(student, part(features, count), lesson, settings.temperature)
         return {
             "source": student.losses(part(features, 0, count), lesson.truth).total(),
             "target": settings.target_weight * distilled.total(),
@@ -60,7 +63,9 @@ def mask(images: Images, block: int, chance: float) -> Images:
     return images._replace(pixels=images.pixels * spread)
 
 
-def distil(student: FasterRcnn, features: Features, lesson: Lesson) -> Losses:
+def distil(
+    student: FasterRcnn, features: Features, lesson: Lesson, temperature: float = 1
+) -> Losses:
     """The student's outputs against the teacher's, on the anchors and regions that it samples."""
     teacher = lesson.teacher
     assert isinstance(teacher, FasterRcnn)
@@ -81,7 +86,7 @@ def distil(student: FasterRcnn, features: Features, lesson: Lesson) -> Losses:
     )
     distance = class_deltas(deltas - soft_deltas, classes).abs().sum(-1)
     on_regions = (
-        -(soft_logits.softmax(-1) * logits.log_softmax(-1)).sum(-1),
+        -((soft_logits / temperature).softmax(-1) * logits.log_softmax(-1)).sum(-1),
         distance * (classes < student.classes) * student.settings.box_weight,
     )
     return Losses(
