@@ -1,4 +1,4 @@
-"""Joint training in which objects from S2 take the place, and the look, of some of T1's.
+"""Joint training with a copy of the T1 batch, in which objects from S2 take T1's places and look.
 
 T1 alone teaches that whatever looks like the target is never a missing class. Here missing classes
 appear in target scenes too. So do kept ones, or a pasted look would give the class away.
@@ -24,7 +24,7 @@ _MOST = 4  # objects replaced in one image
 
 @dataclass(frozen=True, kw_only=True)
 class Infill(Supervised):
-    replaced: float = 0.4  # the probability that one of T1's objects is replaced
+    replaced: float = 0.8  # the probability that one of T1's objects is replaced
     missing_share: float = 0.6  # of the objects that replace them
     style: Literal["ranks", "moments", "none"] = "ranks"
     warp: float = 0.04
@@ -46,7 +46,8 @@ def infill(run: Run, settings: Infill) -> None:
     def loss(source: Batch, target: Batch, s2: Batch) -> dict[str, Tensor]:
         with torch.autocast(missing.device.type, enabled=False):
             filled = fill(target, s2, missing, settings)
-        return supervised_losses(run, settings, (source.images, source.truth), filled)
+        real = ((batch.images, batch.truth) for batch in (source, target))
+        return supervised_losses(run, settings, *real, filled)
 
     # Under +joint's name for the step, a seed gives both the same source and T1 batches.
     streams = map(run.stream, (data.source, data.target, data.s2))
