@@ -1,5 +1,6 @@
 """Replaying a function of tensors as CUDA graphs, which spares the cost of launching kernels."""
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -24,6 +25,7 @@ class Replayed:
     """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
+        gc.collect()  # an earlier step's graphs hold their memory until their cycles are gone
         self._function = function
         self._seen: set[tuple[torch.Size, ...]] = set()
         self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Any, Any]] = {}
@@ -45,6 +47,7 @@ class Replayed:
 
     def _capture(self, held: Any) -> tuple[torch.cuda.CUDAGraph, Any, Any]:
         graph = torch.cuda.CUDAGraph()
+        torch.cuda.empty_cache()  # during a capture, the allocator cannot take cached memory back
         # Loader threads pin memory meanwhile, which the default mode forbids.
         graph.capture_begin(self._pool, capture_error_mode="thread_local")
         try:
