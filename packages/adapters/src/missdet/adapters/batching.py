@@ -124,7 +124,7 @@ def stream(images: ImageSet, batch: int, sizing: Sizing, flip: bool, fill: bool 
 def sweep_order(images: ImageSet, sizing: Sizing, device: torch.device) -> Iterator[list[int]]:
     """Every index once, in batches of one padded size: no result depends on another image."""
     shapes = [_canvas(_scaled(p, sizing.test_short, sizing), sizing) for p in images.pictures]
-    pixels = _SWEEP_PIXELS * (8 if device.type == "cuda" else 1)
+    pixels = _SWEEP_PIXELS * (4 if device.type == "cuda" else 1)
     by_shape = sorted(range(len(images)), key=shapes.__getitem__)
     for (width, height), group in groupby(by_shape, shapes.__getitem__):
         indices, batch = list(group), max(1, pixels // (width * height))

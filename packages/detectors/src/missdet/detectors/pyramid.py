@@ -15,7 +15,8 @@ from missdet.detectors.batches import Features
 from missdet.detectors.geometry import area, constant
 
 _POINTS = 2  # sampling points along each side of a bin
-_DENSE_CELLS = 400  # on one map up to this size, a dense product beats the sparse one
+# On one map up to this size a dense product beats the sparse one, and by far on tensor cores.
+_DENSE_CELLS, _TENSOR_CORE_CELLS = 400, 4096
 
 
 class _Mix(torch.autograd.Function):
@@ -92,7 +93,8 @@ def roi_align(features: Features, boxes: Tensor, strides: tuple[int, ...], bins:
     `strides` are those of the first maps. With several, a box's size picks its map (FPN's Eq. 1).
     """
     cells = features.cells
-    if len(strides) == 1 and cells.shape[1] <= _DENSE_CELLS:
+    most = _TENSOR_CORE_CELLS if cells.is_cuda and cells.dtype == torch.bfloat16 else _DENSE_CELLS
+    if len(strides) == 1 and cells.shape[1] <= most:
         return _dense_roi_align(cells, boxes / strides[0], features.maps[0].shape[2:], bins)
     octave = (area(boxes).sqrt() / (14 * strides[0])).log2().add(1e-6).nan_to_num()
     level = octave.clamp(0, len(strides) - 1).long()[..., None]
