@@ -188,3 +188,17 @@ def test_the_hash_covers_its_authors_code_alone(write, tmp_path, home, line, edi
         for name, text in (files | {home: line, edited: f"RATE = {version!r}"}).items():
             write(f"{version}/{name}", text)
     assert (code_digest(tmp_path / "a" / home) != code_digest(tmp_path / "b" / home)) == counts
+
+
+def test_two_methods_in_one_file_do_not_replay_each_others_steps(tiny, write):
+    head = HEAD + "from missdet.adapters.supervised import Supervised, supervise\n"
+    halves = (
+        source(name, f"supervise(run, 'learn', settings, run.data.source.select({images}))")
+        for name, images in (("first", range(6)), ("second", range(6, 12)))
+    )
+    write("halves.py", head + "".join(halves).replace("Settings", "Supervised"))
+    first, second = (
+        load_file(tiny.out / "stages" / stage / "weights.safetensors")
+        for stage in tiny.run("halves.py")["stage"]
+    )
+    assert not all(first[name].equal(second[name]) for name in first)

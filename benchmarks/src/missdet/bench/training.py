@@ -56,7 +56,7 @@ def train(
         hardware=hardware,
         seed=stage.seed,
         folder=out.steps,
-        key=digest(stage.inputs),
+        key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs),
         report=report,
         save_seconds=save_seconds,
     )

@@ -17,6 +17,7 @@ class Declaration:
     plugin: bool = False  # follows any base, as in `base+plugin`
     after: str | None = "source-only"  # the base that a base starts from
     two_stage: bool = False  # needs proposals and the features of any boxes
+    steps_of: str | None = None  # a method in the same file, whose stored steps it shares
     paper: str = ""
 
 

@@ -38,8 +38,8 @@ class Run:
     """One method's run. Its result is the state in which it leaves `detector`.
 
     A step's result is stored under a hash of its name and settings, of the steps before it, and
-    of `key`, which stands for the code, the data, the seed and the starting weights. Calling the
-    method again replays the steps that have finished.
+    of `key`, which stands for the method, its code, the data, the seed and the starting weights.
+    Calling the method again replays the steps that have finished.
     """
 
     detector: Detector

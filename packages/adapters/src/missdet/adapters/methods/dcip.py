@@ -39,7 +39,12 @@ class Dcip(TwoStage):
             raise ValueError("lambda must not be negative")
 
 
-@method(access="labelled", plugin=True, paper="Qiu et al., DCIP (the ablation with λ = 0)")
+@method(
+    access="labelled",
+    plugin=True,
+    steps_of="dcip",
+    paper="Qiu et al., DCIP (the ablation with λ = 0)",
+)
 def two_stage(run: Run, settings: TwoStage) -> None:
     dcip(run, Dcip(**vars(settings), lambda_=0.0))
 
