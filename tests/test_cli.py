@@ -20,6 +20,7 @@ from missdet.bench.cli import main
         (["--seeds", "2..0"], "--seeds"),
         (["--seeds", "0..999999999"], "--seeds"),
         (["--detector", "ssd"], "'ssd'"),
+        (["--set", "detector.name=vgg16"], "Use --detector"),
         (["--on", "source"], "--on"),
         (["--set", "lambda=1"], "--set"),
         (["--set", "joint.strong=true"], "'joint' is not in this run"),

@@ -94,6 +94,8 @@ class Track:
             known = ", ".join([*DETECTORS, "and BACKBONE-fpn for any timm backbone"])
             raise InputError(f"--detector: there is no detector '{name}'. There are: {known}.")
         own = self.detector if name == self.detector.get("name") else {}
+        if "name" in changes.get("detector", {}):
+            raise InputError("--set cannot change detector.name. Use --detector.")
         table = merge(asdict(preset), {"sizing": self.sizing}, own, changes.get("detector", {}))
         table.pop("name", None)
         return fill(type(preset), table, "The detector")
