@@ -7,6 +7,7 @@ from PIL import Image
 from rich.console import Console
 
 from missdet.bench.codehash import code_digest
+from missdet.bench.options import parse_sweeps
 from missdet.bench.table import print_results
 from missdet.splits import InputError
 
@@ -116,3 +117,11 @@ def test_the_table_shows_three_means_spread_failures_and_equal_ratios():
     assert "miss10 = miss20" in text
     for expected in "[b]m", "52.0 / 60.0 /  7.0", "± 2.8 /  0.0 /  0.0 n=2", "1 diverged":
         assert text.count(expected) == 2  # too narrow for both columns, so there are two tables
+
+
+@pytest.mark.parametrize(
+    "value", ["0.1", "inf", "true", "none", "[8, 2]", "{short=[96], long=128}", "my files/é.pt"]
+)
+def test_a_rows_settings_can_be_given_to_set_again(value):
+    [[change]] = parse_sweeps([f"detector.any={value}"], [])
+    assert parse_sweeps(str(change).split(), []) == [[change]]

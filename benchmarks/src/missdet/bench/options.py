@@ -1,5 +1,6 @@
 """The small languages of `--seeds`, `--missing` and `--set`."""
 
+import json
 import re
 import tomllib
 from collections.abc import Iterable
@@ -18,8 +19,15 @@ class Change(NamedTuple):
     value: Any
 
     def __str__(self) -> str:
-        shown = str(self.value).lower() if isinstance(self.value, bool) else str(self.value)
-        return f"{'.'.join(self.path)}={shown.replace(' ', '')}"
+        return f"{'.'.join(self.path)}={spelt(self.value)}"
+
+
+def spelt(value: object) -> str:
+    """A value as `--set` takes it, in one word."""
+    if isinstance(value, float) or (isinstance(value, str) and re.fullmatch(r"[^\s,]+", value)):
+        return str(value)
+    text = json.dumps(value, separators=(",", "="), ensure_ascii=False, default=str)
+    return text.replace(" ", r"\u0020")
 
 
 def parse_seeds(text: str) -> list[int]:

@@ -66,11 +66,9 @@ def _paragraph(method: dict[str, Any]) -> str:
 
 
 def _words(table: dict[str, Any]) -> str:
-    """As `--set` takes them."""
-    shown = {
-        k: json.dumps(v, separators=(",", "="), default=str).strip('"') for k, v in table.items()
-    }
-    return " ".join(f"{name}={value}" for name, value in shown.items())
+    from missdet.bench.options import spelt
+
+    return " ".join(f"{name}={spelt(value)}" for name, value in table.items())
 
 
 @app.command()
