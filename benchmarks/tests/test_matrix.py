@@ -125,3 +125,10 @@ def test_the_table_shows_three_means_spread_failures_and_equal_ratios():
 def test_a_rows_settings_can_be_given_to_set_again(value):
     [[change]] = parse_sweeps([f"detector.any={value}"], [])
     assert parse_sweeps(str(change).split(), []) == [[change]]
+
+
+def test_another_programs_results_are_not_overwritten(tiny):
+    (theirs := tiny.root / "results.csv").write_text("epoch,loss\n1,0.5\n")
+    with pytest.raises(InputError, match="is not from missdet bench"):
+        tiny.run(out=tiny.root)
+    assert theirs.read_text() == "epoch,loss\n1,0.5\n"

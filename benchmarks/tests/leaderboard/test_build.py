@@ -149,3 +149,13 @@ def test_published_figures_as_a_spreadsheet_saves_them(tmp_path):
     file.write_text(f"{head}t,m,,b,50,nan,,,s,")
     with pytest.raises(InputError, match="line 2: 'nan'"):
         read_published(file)
+
+
+def test_the_site_replaces_only_its_own_page(made_up):
+    made_up.write(made_up.entry("mine", made_up.runs([50])))
+    page = build(made_up.root)
+    assert build(made_up.root) == page
+    page.write_text("<title>Our lab</title>")
+    with pytest.raises(InputError, match="is another page"):
+        build(made_up.root)
+    assert page.read_text() == "<title>Our lab</title>"

@@ -37,6 +37,8 @@ def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
 
 
 def _require_writable(out: Output) -> None:
+    if out.results.exists() and not (out.cells.is_dir() or out.lock("results").parent.is_dir()):
+        raise InputError(f"--out: {out.results} is not from missdet bench. Name another folder.")
     try:
         out.root.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.root).close()

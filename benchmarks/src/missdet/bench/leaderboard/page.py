@@ -41,9 +41,13 @@ def write_page(
     figures: Mapping[str, Path] = {},
 ) -> Path:
     """`own`: the boards are a user's runs, which nobody has verified."""
+    title, index = "Your missdet runs" if own else "missdet leaderboard", folder / "index.html"
+    if index.is_file() and f"<title>{title}</title>".encode() not in read_bytes(index):
+        raise InputError(f"{index} is another page. Move it, or name another folder.")
     script = "".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
     page = TEMPLATES.get_template("page.html").render(
         own=own,
+        title=title,
         boards=list(map(_board, boards)),
         groups=GROUPS,
         published=published or {},
@@ -53,11 +57,11 @@ def write_page(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    files = {"index.html": page}
+    files = {index.name: page}
     if boards:
         files |= {"tables.csv": tables.csv(boards), "tables.tex": tables.latex(boards)}
     write_files(folder, files)
-    return folder / "index.html"
+    return index
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
