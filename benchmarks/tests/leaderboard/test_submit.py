@@ -174,3 +174,9 @@ def test_packing_real_detections_barely_moves_their_scores(data_root):
     scores = score(truth, unpack_detections(content, truth, "x"), "voc10")
     assert len(content) < 10 * len(found)
     assert [scores.mean("AP50"), scores.mean("AP75")] == pytest.approx([74.388, 42.560], abs=0.1)
+
+
+def test_seeds_from_before_and_after_an_edit_make_no_entry(tiny, missdet):
+    stage = tiny.run(seeds="0,1")["stage"][0]
+    edit(tiny.out / "stages" / stage / "stage.json", code="older")
+    assert "the code changed between its runs" in missdet(*SUBMIT)[0]

@@ -164,6 +164,11 @@ def _check(series: Series, ground: Ground, held: TrackData) -> None:
             f"{series}: its runs differ in their settings, so the track or a default changed "
             "between them. Run its whole matrix again, or delete the old records in cells/."
         )
+    if len({tuple(series.stages[name]["code"] for name in cell["stages"]) for cell in scored}) > 1:
+        raise InputError(
+            f"{series}: the code changed between its runs. Run its whole matrix again, or delete "
+            "the old records in cells/."
+        )
 
 
 def write_drafts(drafts: Sequence[Draft], leaderboard: Path, overwrite: bool = False) -> list[Path]:
