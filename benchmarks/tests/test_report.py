@@ -111,3 +111,9 @@ def test_figures_show_what_was_chosen_and_never_other_data(tiny, monkeypatch, ca
     shutil.rmtree(tiny.root / "test")
     assert captions() == []
     assert "--data" in caplog.messages[-1]
+
+
+def test_a_folders_name_is_no_pattern(tiny, monkeypatch):
+    monkeypatch.setattr(reporting, "save_figure", lambda *_: None)
+    tiny.run(out=(out := tiny.root / "runs [1]"))
+    assert len(draw_figures(out, tiny.root / "to", tiny.root, Choice(images=1))) == 2

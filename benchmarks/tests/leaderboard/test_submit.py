@@ -180,3 +180,11 @@ def test_seeds_from_before_and_after_an_edit_make_no_entry(tiny, missdet):
     stage = tiny.run(seeds="0,1")["stage"][0]
     edit(tiny.out / "stages" / stage / "stage.json", code="older")
     assert "the code changed between its runs" in missdet(*SUBMIT)[0]
+
+
+def test_detections_that_were_cut_short_are_named(tiny, missdet):
+    tiny.run()
+    [file] = tiny.out.glob("stages/*/detections-*")
+    file.write_bytes(file.read_bytes()[:-9])
+    assert f"{file.name} is absent or cut short" in missdet(*SUBMIT)[0]
+    assert runs_page(tiny.out, tiny.root / "report", tiny.root, {}).exists()

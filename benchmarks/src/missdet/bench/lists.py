@@ -64,7 +64,7 @@ class Lists:
         )
         tables = [folder / "images.parquet", folder / "boxes.parquet"]
         if all(table.exists() for table in tables):
-            images, boxes = map(pl.read_parquet, tables)
+            images, boxes = (pl.read_parquet(table, glob=False) for table in tables)
             return Dataset.build(images, boxes, cityscapes.LABELS.values())
         self.to_store[file] = Stored(folder, read(spec))
         return self.to_store[file].dataset

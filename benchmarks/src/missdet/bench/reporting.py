@@ -19,6 +19,7 @@ from missdet.bench.config import Table, digest
 from missdet.bench.fileindex import FileIndex
 from missdet.bench.finished import Finished, having, scored_cells
 from missdet.bench.parts import load_parts
+from missdet.bench.results import stored_detections
 from missdet.bench.stage import Output, whole_parquet
 from missdet.bench.track import load_track
 from missdet.bench.trackdata import TrackData
@@ -121,11 +122,7 @@ class _Figures:
             yield "cdg", plot_claims(claims), f"{self.title}: {claims}"
 
     def _detections(self, cells: list[Table], choice: Choice) -> tuple[Figure, str]:
-        found = {}
-        for cell in cells:
-            if not whole_parquet(file := self.out.root / cell["detections"]):
-                raise InputError(f"{file} is absent or cut short. Run missdet bench again.")
-            found[cell["method"]] = pl.read_parquet(file)
+        found = {cell["method"]: stored_detections(self.out, cell) for cell in cells}
         figure = draw_detections(
             self.truth,
             found,
@@ -156,7 +153,8 @@ class _Figures:
             self.data.parts["source"].make_files()
             with replacing(file) as partial:
                 candidate_table(stage, source, images, ids).write_parquet(partial)
-        return examine(self.truth, pl.read_parquet(file), self._threshold(), self.protocol)
+        candidates = pl.read_parquet(file, glob=False)
+        return examine(self.truth, candidates, self._threshold(), self.protocol)
 
     def _threshold(self) -> float:
         """Of the softmax labels: that of the run's self-training, else the track's."""

@@ -12,7 +12,7 @@ from missdet.adapters.store import replacing
 from missdet.bench.codehash import code_digest
 from missdet.bench.config import Table, digest
 from missdet.bench.plan import Cell, Key
-from missdet.bench.stage import FORMAT, Output, read_json
+from missdet.bench.stage import FORMAT, Output, read_json, whole_parquet
 from missdet.bench.state import Failure
 from missdet.evalkit import score
 from missdet.splits import Dataset, InputError
@@ -45,6 +45,12 @@ def read_record(file: Path) -> Table:
 def read_records(out: Output) -> list[Table]:
     """The records of the cells that have ended, well or not."""
     return [r for r in map(read_record, record_files(out)) if r["status"] != "pending"]
+
+
+def stored_detections(out: Output, record: Table) -> pl.DataFrame:
+    if not whole_parquet(file := out.root / record["detections"]):
+        raise InputError(f"{file} is absent or cut short. Run missdet bench again.")
+    return pl.read_parquet(file, glob=False)
 
 
 class Recorder:
@@ -100,8 +106,7 @@ class Recorder:
 
     def _store(self, record: Table, file: Path) -> Table:
         if record["status"] == "ok":
-            detections = pl.read_parquet(self.out.root / record["detections"], glob=False)
-            scores = score(self.truth, detections, self.protocol)
+            scores = score(self.truth, stored_detections(self.out, record), self.protocol)
             record |= scores.summary(record["missing_classes"]) | {"per_class": scores.per_class}
         with replacing(file, durable=record["status"] != "pending") as partial:
             partial.write_text(json.dumps(record, indent=1))

@@ -15,6 +15,7 @@ from missdet.bench.leaderboard.entry import Entry, SetFacts, SplitFacts
 from missdet.bench.leaderboard.ground import Ground
 from missdet.bench.leaderboard.page import write_page
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
+from missdet.bench.stage import whole_parquet
 from missdet.bench.track import load_track
 from missdet.evalkit import Scores
 from missdet.splits import InputError
@@ -64,7 +65,7 @@ def _entry(series: Series, classes: tuple[str, ...], ground: Ground | None) -> E
         splits[ratio] = ground.split(ratio) if ground else bare
         if run.status == "ok":
             recorded = Measured(Scores(cell["protocol"], cell["per_class"]))
-            measured = resampled(file, ground) if ground and file.is_file() else recorded
+            measured = resampled(file, ground) if ground and whole_parquet(file) else recorded
             run = with_scores(run, measured, classes, gone)
         elif cell["cause"]:
             run = replace(run, cause=cell["cause"])

@@ -28,6 +28,7 @@ from missdet.bench.leaderboard.entry import (
 from missdet.bench.leaderboard.ground import Ground
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
+from missdet.bench.results import stored_detections
 from missdet.bench.stage import Output
 from missdet.bench.track import load_track
 from missdet.bench.trackdata import TrackData
@@ -112,7 +113,7 @@ def draft_runs(
         for cell in series.cells:
             run, file = series.run(cell), out / cell["detections"]
             if run.status == "ok":
-                run = drafter.add(run, file, pl.read_parquet(read_bytes(file)))
+                run = drafter.add(run, file, stored_detections(series.out, cell))
             runs.append(run)
         splits = map(ground.split, sorted({run.missing for run in runs}))
         entry = series.entry(runs, ground.classes, ground.test, splits)
