@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -87,3 +88,12 @@ def test_a_dry_run_lists_absent_data(tmp_path):
     assert "Time: roughly" in text
     assert "Disk: roughly" in text
     assert not list(tmp_path.iterdir())
+
+
+def test_output_to_a_file_survives_a_narrow_encoding(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", file := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(sys, "argv", ["missdet", "methods", "--methods", "two-stage"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main()
+    file.flush()
+    assert rb"\u03bb" in file.buffer.getvalue()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
+from missdet.bench.cli import DataFolder
 from missdet.splits.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,9 +30,7 @@ def bench(
         list[str] | None, Option("--set", help="Change or sweep a setting: dcip.lambda=0.1,1.")
     ] = None,
     on: Annotated[str, Option(help="Score on test, or on dev while tuning.")] = "test",
-    data: Annotated[
-        Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
-    ] = None,
+    data: DataFolder = None,
     out: Annotated[Path, Option(help="The folder for stages and results.")] = Path("runs"),
     devices: Annotated[
         str | None, Option(help="Such as cpu or 0,2. By default every visible GPU, else the CPU.")

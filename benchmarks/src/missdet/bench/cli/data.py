@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from missdet.bench.cli import DATA
 from missdet.splits.choices import Format, ImageMode
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 app = Typer(name="data", help="Get, check and export a track's data.", no_args_is_help=True)
 
 TrackName = Annotated[str, Argument(help="A track's name, or a TOML file.")]
-Root = Annotated[Path, Option(envvar="MISSDET_DATA", help="The folder of data sets.")]
+Root = Annotated[Path, DATA]
 
 
 @app.command()

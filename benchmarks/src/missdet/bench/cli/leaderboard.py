@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from missdet.bench.cli import DataFolder
+
 app = Typer(name="leaderboard", help="Verify the entries, and build the tables and the site.")
 
 Folder = Annotated[Path, Option(help="The leaderboard's folder.")]
@@ -17,9 +19,7 @@ def verify(
         list[Path] | None, Argument(help="Folders of entries. By default, all.")
     ] = None,
     leaderboard: Folder = Path("leaderboard"),
-    data: Annotated[
-        Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
-    ] = None,
+    data: DataFolder = None,
     track: Annotated[
         list[str] | None, Option(help="The TOML file of a track that is not built in.")
     ] = None,

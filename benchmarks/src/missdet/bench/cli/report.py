@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from missdet.bench.cli import DataFolder
+
 app = Typer()
 
 
@@ -18,9 +20,7 @@ class Vector(StrEnum):
 def report(
     out: Annotated[Path, Argument(help="The --out of missdet bench.")] = Path("runs"),
     to: Annotated[Path | None, Option(help="The report's folder. By default OUT/report.")] = None,
-    data: Annotated[
-        Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
-    ] = None,
+    data: DataFolder = None,
     track: Annotated[str | None, Option(help="The track to draw, by name.")] = None,
     on: Annotated[str | None, Option(help="The set to draw: test or dev.")] = None,
     methods: Annotated[str, Option(help="The rows to draw, in order. By default all.")] = "",

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from missdet.adapters.declaration import ACCESS
+from missdet.bench.cli import DataFolder
 from missdet.splits.errors import InputError
 
 app = Typer()
@@ -25,9 +26,7 @@ def submit(
     methods: Annotated[str, Option(help="Only these chains, such as a,b+c.")] = "",
     name: Annotated[str | None, Option(help="The row's name. By default, the chain.")] = None,
     track: Annotated[str | None, Option(help="Only this track: a name or a TOML file.")] = None,
-    data: Annotated[
-        Path | None, Option(envvar="MISSDET_DATA", help="The folder of data sets.")
-    ] = None,
+    data: DataFolder = None,
     leaderboard: Annotated[Path, Option(help="Its folder.")] = Path("leaderboard"),
     replace: Annotated[bool, Option("--replace", help="Replace entries that exist.")] = False,
     elsewhere: Annotated[

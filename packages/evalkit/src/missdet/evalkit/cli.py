@@ -7,11 +7,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Option
 
 from missdet import evalkit
 from missdet.splits.cli import spread
-from missdet.splits.errors import InputError, some
+from missdet.splits.command import new_app, run_app
+from missdet.splits.errors import some
 from missdet.splits.ratios import parse_names
 
 if TYPE_CHECKING:
@@ -20,14 +21,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-app = Typer(
+app = new_app(
     help="Average precision over all, kept and missing classes. DATA is a VOC folder, a COCO file, "
     "a YOLO YAML or folder, or a Cityscapes folder, with @SPLIT where it has several. Detections "
     "are a folder of devkit or YOLO text files, COCO results, CSV or Parquet.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
 )
 
 Style = StrEnum("Style", "text markdown csv latex")
@@ -207,8 +204,4 @@ def _print_scores(
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
-    try:
-        app(spread(sys.argv[1:]))
-    except InputError as error:
-        sys.exit(f"Error: {error}")
+    run_app(app, spread(sys.argv[1:]))

@@ -1,17 +1,16 @@
 """The `missdet-splits` command. It imports the heavy modules only when a command runs."""
 
-import io
 import json
-import logging
 import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from missdet import splits
 from missdet.splits.choices import Format, ImageMode, Rule, require_choice
+from missdet.splits.command import new_app, run_app
 from missdet.splits.errors import InputError
 from missdet.splits.ratios import parse_names
 from missdet.splits.text import class_name
@@ -19,13 +18,9 @@ from missdet.splits.text import class_name
 if TYPE_CHECKING:
     from missdet.splits.relabelling import Relabelling
 
-app = Typer(
+app = new_app(
     help="Missing-class splits of detection datasets. DATA is a VOC folder, a COCO file, a YOLO "
     "YAML or folder, or a Cityscapes folder, with @SPLIT where it has several.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
 )
 
 
@@ -171,11 +166,5 @@ def spread(words: list[str]) -> list[str]:
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written folder goes
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        app(spread(sys.argv[1:]))
-    except InputError as error:
-        sys.exit(f"Error: {error}")
+    run_app(app, spread(sys.argv[1:]))

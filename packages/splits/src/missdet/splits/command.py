@@ -1,0 +1,31 @@
+"""What the three command lines share."""
+
+import io
+import logging
+import sys
+
+from typer import Typer
+
+from missdet.splits.errors import InputError
+
+
+def new_app(help: str) -> Typer:
+    """With plain help, which is quick to print."""
+    return Typer(
+        help=help,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run_app(app: Typer, words: list[str]) -> None:
+    """Warnings go to standard error, and a user's mistake is one message."""
+    logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a λ may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(words)
+    except InputError as error:
+        sys.exit(f"Error: {error}")
