@@ -167,3 +167,11 @@ def test_masks_are_read_again_only_after_a_change(small, monkeypatch):
     assert load().boxes["label"].to_list() == ["bus", "person"]
     next(small.glob("cityscapes/leftImg8bit_foggy/val/town/*")).unlink()
     assert len(load()) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "ratios"), [("sim10k-city", [0]), ("city-foggy", [10, 20, 30, 40, 50])]
+)
+def test_a_track_has_its_own_default_matrix(name, ratios, tmp_path):
+    plan = plan_matrix(Request(track=name, methods="source-only", data=tmp_path, out=tmp_path))
+    assert [cell.key.missing for cell in plan.cells] == ratios

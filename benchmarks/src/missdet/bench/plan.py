@@ -27,7 +27,7 @@ class Request:
     """What to run, in the command line's words."""
 
     track: str = "demo"
-    matrix: str = "miss10..50"
+    matrix: str | None = None  # by default, the track's
     methods: str | None = None  # by default, the track's rows
     detector: str | None = None  # by default, the track's
     seeds: str = "0"
@@ -68,7 +68,8 @@ class Matrix:
 
     def __init__(self, request: Request, track: Track) -> None:
         self.request, self.track = request, track
-        self.ratios, self.seeds = parse_matrix(request.matrix), parse_seeds(request.seeds)
+        matrix = track.matrix if request.matrix is None else request.matrix
+        self.ratios, self.seeds = parse_matrix(matrix), parse_seeds(request.seeds)
         rows = ",".join(track.rows) if request.methods is None else request.methods
         self.chains = parse_chains(rows, track.base, track.methods)
         self.sweeps = parse_sweeps(request.changes, self.chains)

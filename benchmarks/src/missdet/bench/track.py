@@ -58,6 +58,7 @@ class Track:
     dev: Part | None = None
     test: Part
     rows: tuple[str, ...] = ("source-only", "unbiased-teacher", "+dcip", "upper-bound")
+    matrix: str = "miss10..50"  # unless --matrix is given
     base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
     detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
     sizing: Table = field(default_factory=dict)  # for every detector
@@ -161,7 +162,7 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
     parent.pop("name", None)
     if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
         # With data of its own, a track takes only the settings.
-        for key in (*PARTS, "classes", "note", "obtain", "partial"):
+        for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial"):
             parent.pop(key, None)
     if _detector_name(table) not in (None, _detector_name(parent)):
         parent.pop("detector", None)  # its changes were for that detector

@@ -18,8 +18,12 @@ app = Typer()
 @app.command()
 def bench(
     matrix: Annotated[
-        str, Option(help="Shares of missing classes: miss20, miss0,miss30 or a range.")
-    ] = "miss10..50",
+        str | None,
+        Option(
+            help="Shares of missing classes: miss20, miss0,miss30 or a range. "
+            "By default miss10..50, unless the track names others."
+        ),
+    ] = None,
     track: Annotated[str, Option(help="A track's name, or a TOML file.")] = "demo",
     methods: Annotated[
         str | None, Option(help="Such as a,b+c or all. By default, the track's rows.")
