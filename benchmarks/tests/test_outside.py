@@ -10,7 +10,8 @@ from safetensors.torch import load_file
 from missdet.bench import catalogue
 from missdet.bench.catalogue import parse_chains
 from missdet.bench.codehash import code_digest
-from missdet.bench.plan import stages_of
+from missdet.bench.plan import Matrix, Request, stages_of
+from missdet.bench.track import load_track
 from missdet.splits import InputError
 
 HEAD = """
@@ -202,3 +203,11 @@ def test_two_methods_in_one_file_do_not_replay_each_others_steps(tiny, write):
         for stage in tiny.run("halves.py")["stage"]
     )
     assert not all(first[name].equal(second[name]) for name in first)
+
+
+def test_a_tracks_methods_are_found_beside_it(write):
+    write("a+b/mine.py", HEAD + source("mine") + source("extra", plugin=True))
+    rows = 'rows = ["+dcip", "source-only+mine.py:extra"]'
+    write("a+b/track.toml", f'extends = "demo"\nbase = "mine.py"\n{rows}')
+    chains = Matrix(Request(), load_track("a+b/track.toml")).chains
+    assert [chain.name for chain in chains] == ["mine+dcip", "source-only+extra"]

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import keyword
+import tomllib
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, fields, is_dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,6 +15,17 @@ from missdet.splits.errors import InputError
 
 Table = dict[str, Any]
 Filled = TypeVar("Filled")
+
+
+def read_toml(file: Path) -> Table:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"missdet cannot read {file} ({error.strerror}). Check the path."
+        ) from None
+    except ValueError as error:
+        raise InputError(f"{file} is not UTF-8 TOML: {error}.") from None
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:

@@ -1,11 +1,10 @@
 """The public data sets: their official counts, and the archives that they come in."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from missdet.bench.config import fill
+from missdet.bench.config import fill, read_toml
 from missdet.splits import Dataset
 
 
@@ -48,4 +47,4 @@ class Official:
 @cache
 def official() -> Official:
     file = Path(__file__).with_suffix(".toml")
-    return fill(Official, tomllib.loads(file.read_text(encoding="utf-8")), str(file))
+    return fill(Official, read_toml(file), str(file))

@@ -1,12 +1,13 @@
 """A track: the data, classes, protocol, detector and settings of one comparison, from TOML."""
 
-import tomllib
+import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from missdet.adapters.settings import Augment
-from missdet.bench.config import Table, fill, merge
+from missdet.bench.config import Table, fill, merge, read_toml
 from missdet.bench.glyphs import Glyphs
 from missdet.detectors.settings import DETECTORS, DetectorSettings, named
 from missdet.evalkit import PROTOCOLS
@@ -149,10 +150,9 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
     """A file's table, on top of the track that it `extends`."""
     if file.resolve() in path:
         raise InputError(f"{file} extends itself. Name another track.")
-    try:
-        table: dict[str, Any] = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise InputError(f"{file} is not UTF-8 TOML: {error}.") from None
+    table = read_toml(file)
+    for key in table.keys() & {"rows", "base"}:
+        table[key] = _anchored(table[key], file.parent)
     for part in map(table.get, PARTS):
         if isinstance(part, dict) and isinstance(part.get("files"), str):
             part["files"] = [part["files"]]
@@ -167,3 +167,13 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
     if _detector_name(table) not in (None, _detector_name(parent)):
         parent.pop("detector", None)  # its changes were for that detector
     return merge(parent, table)
+
+
+def _anchored(chains: Any, folder: Path) -> Any:
+    """With the paths of methods' files starting from `folder`, as that of `extends` does."""
+    if isinstance(chains, list):
+        return [_anchored(chain, folder) for chain in chains]
+    if not isinstance(chains, str):
+        return chains  # for `fill` to refuse
+    path = r"[^\s,+][^,+]*\.py"
+    return re.sub(path, lambda m: str(folder / os.path.expanduser(m[0])), chains)  # noqa: PTH111

@@ -2,12 +2,10 @@
 
 import datetime
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from missdet.bench.config import Table, fill
-from missdet.splits.errors import InputError
+from missdet.bench.config import fill, read_toml
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +36,7 @@ class Cluster:
 
 def load_cluster(file: Path | None, **options: object) -> Cluster:
     """Options that are not None win over the file."""
-    table: Table = {}
-    if file:
-        try:
-            table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"--slurm: cannot read {file} ({error.strerror}).") from None
-        except ValueError as error:
-            raise InputError(f"{file} is not UTF-8 TOML: {error}.") from None
+    table = read_toml(file) if file else {}
     if isinstance(table.get("time"), datetime.time):  # 04:00:00 without quotes
         table["time"] = str(table["time"])
     table |= {name: value for name, value in options.items() if value is not None}
