@@ -132,3 +132,9 @@ def test_another_programs_results_are_not_overwritten(tiny):
     with pytest.raises(InputError, match="is not from missdet bench"):
         tiny.run(out=tiny.root)
     assert theirs.read_text() == "epoch,loss\n1,0.5\n"
+
+
+def test_settings_under_a_functions_name_are_not_passed_over(tiny):
+    tiny.track.write_text(tiny.track.read_text() + "[methods.source_only]\nstrong = true\n")
+    with pytest.raises(InputError, match=r"Write \[methods.source-only\]"):
+        tiny.plan()

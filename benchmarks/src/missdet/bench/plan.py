@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from missdet.adapters.declaration import Access
-from missdet.bench.catalogue import Chain, parse_chains
+from missdet.bench.catalogue import Chain, named_methods, parse_chains
 from missdet.bench.codehash import code_digest, require_unedited
 from missdet.bench.engines.cluster import Cluster
 from missdet.bench.fileindex import file_digest
@@ -72,6 +72,7 @@ class Matrix:
         self.ratios, self.seeds = parse_matrix(matrix), parse_seeds(request.seeds)
         rows = ",".join(track.rows) if request.methods is None else request.methods
         self.chains = parse_chains(rows, track.base, track.methods)
+        _refuse_misspelt(track, self.chains)
         self.sweeps = parse_sweeps(request.changes, self.chains)
         self.detector = request.detector or track.detector.get("name", "")
         if isinstance(track.detector_settings(self.detector, {}), YoloSettings):
@@ -119,6 +120,16 @@ class Matrix:
                     key = Key(track.name, self.detector, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
         return cells
+
+
+def _refuse_misspelt(track: Track, chains: list[Chain]) -> None:
+    """A table may be for a method in another file, but one named like a function would be lost."""
+    known = {*named_methods(), *(method.name for chain in chains for method in chain.methods)}
+    for name in track.methods:
+        if name not in known and (meant := name.lower().lstrip("+").replace("_", "-")) in known:
+            raise InputError(
+                f"The track {track.name} has [methods.{name}]. Write [methods.{meant}]."
+            )
 
 
 def stage_code(method: Method) -> str:
