@@ -188,3 +188,10 @@ def test_detections_that_were_cut_short_are_named(tiny, missdet):
     file.write_bytes(file.read_bytes()[:-9])
     assert f"{file.name} is absent or cut short" in missdet(*SUBMIT)[0]
     assert runs_page(tiny.out, tiny.root / "report", tiny.root, {}).exists()
+
+
+def test_only_the_command_that_trains_speaks_of_clipping(tiny, missdet, caplog):
+    tiny.annotate(tiny.root / "target" / "target00.png", [("0", 50, 5, 70, 25)])
+    tiny.run()
+    assert missdet(*SUBMIT)[0] == 0
+    assert caplog.messages.count("[target]: training clips 1 boxes and drops 0.") == 1

@@ -77,6 +77,7 @@ class _Work:
         index = FileIndex(out.file_index)
         data = TrackData(self.parts, index)
         index.save()
+        data.warn_of_bad_boxes()
         self.cells = matrix.cells(data.classes, data.grant)
         truth, images = data.sets[request.on], data.samples(request.on).unlabelled
         self.evaluation = Evaluation(images, truth.images["id"].to_list())

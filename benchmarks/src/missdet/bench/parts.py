@@ -13,8 +13,6 @@ from missdet.bench.track import Part, Track
 from missdet.splits import Dataset, InputError, join
 from missdet.splits.errors import some
 
-__all__ = ["Loaded", "absent_files", "assemble", "load_parts", "spanned"]
-
 log = logging.getLogger(__name__)
 
 

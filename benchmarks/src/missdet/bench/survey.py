@@ -36,7 +36,9 @@ def check(track: Track, root: Path) -> tuple[list[Finding], dict[str, Dataset]]:
         return findings, {}
     with tempfile.TemporaryDirectory() as scratch:
         parts = assemble(track, lists, Path(scratch))
-        return findings, TrackData(parts, FileIndex(Path(scratch, "index"))).sets
+        data = TrackData(parts, FileIndex(Path(scratch, "index")))
+    data.warn_of_bad_boxes()
+    return findings, data.sets
 
 
 def _finding(track: Track, lists: Lists, file: str) -> Finding:

@@ -9,7 +9,7 @@ import polars as pl
 
 from missdet.adapters.declaration import Access
 from missdet.bench.fileindex import FileIndex
-from missdet.bench.parts import Loaded
+from missdet.bench.generated import Loaded
 from missdet.bench.samples import Grant, Samples
 from missdet.splits import Dataset, InputError, split, wrong_sizes
 from missdet.splits.dataset import IMAGE_SCHEMA
@@ -57,10 +57,13 @@ class TrackData:
                 raise InputError(f"Every image of [{name}] is also scored on. Keep the sets apart.")
             log.warning("[%s]: left out %s, also in test or dev.", name, some(sorted(leaked)))
             dataset = dataset.subset(set(dataset.images["id"]) - leaked)
-        _, clipped, dropped = dataset.clipped()
-        if clipped or dropped:
-            log.warning("[%s]: training clips %d boxes and drops %d.", name, clipped, dropped)
         return dataset
+
+    def warn_of_bad_boxes(self) -> None:
+        for name in "source", "target":
+            _, clipped, dropped = self.sets[name].clipped()
+            if clipped or dropped:
+                log.warning("[%s]: training clips %d boxes and drops %d.", name, clipped, dropped)
 
     def _whole(self, name: str) -> Samples:
         return self._arrays(self.sets[name])
