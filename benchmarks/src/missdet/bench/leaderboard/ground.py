@@ -1,6 +1,5 @@
 """What entries are held against: a track's test set and its splits."""
 
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from missdet.bench.leaderboard.entry import SetFacts, SplitFacts
 from missdet.bench.parts import load_parts
 from missdet.bench.track import Track
 from missdet.splits import Dataset, InputError, missing_classes, split
+from missdet.splits.relabelling import box_counts
 
 
 class Ground:
@@ -32,6 +32,6 @@ class Ground:
         )
 
     def _facts(self, dataset: Dataset) -> SetFacts:
-        counts = Counter(dataset.boxes["label"].to_list())
+        counts = box_counts(dataset)
         boxes = tuple(counts[name] for name in self.classes)
         return SetFacts(fingerprint=dataset.fingerprint(), images=len(dataset), boxes=boxes)

@@ -7,9 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from missdet.bench.leaderboard.entry import read_limited
-from missdet.evalkit.matching import SCHEMA
+from missdet.evalkit.matching import SCHEMA, checked
 from missdet.splits import Dataset, InputError
-from missdet.splits.dataset import CORNERS, conform
+from missdet.splits.dataset import CORNERS
+from missdet.splits.relabelling import box_counts
 
 PER_BOX, AT_LEAST = 20, 500
 """A class keeps its best PER_BOX detections for each of its boxes, past which precision is
@@ -17,8 +18,7 @@ under 5%, and never fewer than AT_LEAST."""
 
 
 def _quotas(truth: Dataset) -> dict[str, int]:
-    boxes = dict(truth.boxes["label"].value_counts().rows())
-    return {name: max(PER_BOX * boxes.get(name, 0), AT_LEAST) for name in truth.classes}
+    return {name: max(PER_BOX * boxes, AT_LEAST) for name, boxes in box_counts(truth).items()}
 
 
 def _grid(truth: Dataset) -> float:
@@ -28,8 +28,7 @@ def _grid(truth: Dataset) -> float:
 
 
 def pack_detections(detections: pl.DataFrame, truth: Dataset, where: str) -> bytes:
-    detections = conform(detections, SCHEMA, where)
-    truth.require_known(detections, where)
+    detections = checked(truth, detections, where)
     score, grid = pl.col("score"), _grid(truth)
     quota = pl.col("label").replace_strict(_quotas(truth), return_dtype=pl.Int64)
     table = (
@@ -50,12 +49,10 @@ def unpack_detections(content: bytes, truth: Dataset, where: str) -> pl.DataFram
         stored = pl.scan_parquet(io.BytesIO(content))
         if (rows := stored.select(pl.len()).collect().item()) > most:
             raise InputError(f"{where} has {rows:,} detections, past the limit of {most:,}.")
-        detections = conform(stored.select(SCHEMA.names()).collect(), SCHEMA, where)
+        return checked(truth, stored.select(SCHEMA.names()).collect(), where)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{where} is damaged ({reason}). Submit the entry again.") from None
-    truth.require_known(detections, where)
-    return detections
 
 
 def read_packed(file: Path, truth: Dataset) -> pl.DataFrame:

@@ -8,8 +8,7 @@ from statistics import fmean
 
 import polars as pl
 
-from missdet.bench.leaderboard.tables import as_text
-from missdet.evalkit.tables import format_table
+from missdet.evalkit.tables import escaped, format_table
 from missdet.splits import InputError, missing_classes
 from missdet.splits.text import parse_numbers, read_lines
 
@@ -68,7 +67,7 @@ def _row(row: dict[str, str], file: Path, line: int) -> tuple[object, ...]:
 def published_markdown(published: Published) -> str:
     blocks = ["# Published figures", INTRODUCTION]
     for track, sources in published.items():
-        blocks.append(f"## {as_text(track, 'markdown')}")
+        blocks.append(f"## {escaped(track, 'markdown')}")
         for source, table in sources.items():
-            blocks += [f"From {as_text(source, 'markdown')}:", format_table(table).rstrip()]
+            blocks += [f"From {escaped(source, 'markdown')}:", format_table(table).rstrip()]
     return "\n\n".join(blocks) + "\n"

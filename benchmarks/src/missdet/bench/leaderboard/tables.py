@@ -7,7 +7,7 @@ import polars as pl
 from missdet.bench.leaderboard.boards import SEES, Board, Result, Row
 from missdet.bench.leaderboard.entry import MEANS, SCORES
 from missdet.bench.leaderboard.estimates import Estimate
-from missdet.evalkit.tables import format_table
+from missdet.evalkit.tables import escaped, format_table
 
 LEGEND = (
     "Scores are in percent: the mean ± the sample standard deviation over n seeds. A gain is in "
@@ -15,12 +15,6 @@ LEGEND = (
     "one whose seeds are not paired. Compare only methods that see the same data."
 )
 _HEADS = {"AP50": "All", "AP50_kept": "Kept", "AP50_missing": "Missing", "AP75": "AP75"}
-
-
-def as_text(text: str, style: str) -> str:
-    """Text outside a table, escaped as a cell would be."""
-    lines = format_table(pl.DataFrame({"": [text]}), style).splitlines()
-    return lines[2][1:-1].strip() if style == "markdown" else lines[4][:-2].strip()
 
 
 def _score(found: Estimate | None) -> str:
@@ -87,16 +81,16 @@ def _sources(board: Board) -> pl.DataFrame:
 def markdown(boards: Sequence[Board], plot: str) -> str:
     first = boards[0].first
     blocks = [
-        f"# {as_text(first.track, 'markdown')}",
-        f"{first.test.images:,} test images, protocol {as_text(first.protocol, 'markdown')}. "
+        f"# {escaped(first.track, 'markdown')}",
+        f"{first.test.images:,} test images, protocol {escaped(first.protocol, 'markdown')}. "
         + LEGEND,
         f"![AP50 over the share of missing classes]({plot})",
     ]
     for board in boards:
-        blocks += [f"## {as_text(board.first.detector, 'markdown')}"]
+        blocks += [f"## {escaped(board.first.detector, 'markdown')}"]
         blocks += ["AP50 over all / kept / missing classes:", format_table(_overview(board))]
         for ratio, split in board.splits.items():
-            gone = as_text(", ".join(split.missing_classes) or "none", "markdown")
+            gone = escaped(", ".join(split.missing_classes) or "none", "markdown")
             blocks += [f"### {board.ratio_name(ratio)}", f"Missing classes: {gone}."]
             blocks += [format_table(_ranking(board, ratio))]
         blocks += ["### Sources", format_table(_sources(board))]
@@ -109,7 +103,7 @@ def latex(boards: Sequence[Board]) -> str:
         for ratio in board.splits:
             caption = f"{board.title}, {board.ratio_name(ratio)}, {board.first.protocol}. {LEGEND}"
             blocks.append(
-                f"\\begin{{table*}}\n\\caption{{{as_text(caption, 'latex')}}}\n"
+                f"\\begin{{table*}}\n\\caption{{{escaped(caption, 'latex')}}}\n"
                 f"\\resizebox{{\\linewidth}}{{!}}{{%\n"
                 f"{format_table(_ranking(board, ratio), 'latex').rstrip()}}}\n\\end{{table*}}"
             )

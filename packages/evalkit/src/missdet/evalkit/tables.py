@@ -43,7 +43,7 @@ def format_table(
     """
     if style not in STYLES.values():
         raise InputError(f"Unknown table style {style!r}. Use {', '.join(STYLES.values())}.")
-    rows = [[_escaped(name, style) for name in table.columns]]
+    rows = [[escaped(name, style) for name in table.columns]]
     rows += [[_cell(value, style, decimals) for value in row] for row in table.iter_rows()]
     if style == "csv":
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
@@ -102,12 +102,13 @@ def _cell(value: object, style: str, decimals: int) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if not isinstance(value, int | float):
-        return _escaped(str(value), style)
+        return escaped(str(value), style)
     number = f"{value:z.{decimals}f}" if isinstance(value, float) else str(value)
     return number.replace("-", "$-$") if style == "latex" else number
 
 
-def _escaped(text: str, style: str) -> str:
+def escaped(text: str, style: str) -> str:
+    """Text as one line that stays text in that style, in a table or outside one."""
     text = _CONTROL.sub(" ", text)
     if style == "csv":
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
