@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -146,3 +147,12 @@ def test_an_export_holds_the_split_and_boxes_that_fit_its_files(tiny, format):
     assert {Image.open(path).size for path in test.images["path"]} == {(32, 16)}
     halved = read(tiny.root / "test").boxes[corners].to_numpy() / 2
     assert test.boxes[corners].to_numpy() == pytest.approx(halved, abs=0.01)
+
+
+def test_an_export_numbers_the_classes_alike_in_every_set(tiny):
+    own = {"0": 4, "1": 3, "2": 2, "3": 1}
+    write(replace(read(tiny.root / "source"), category_ids=own), tiny.root / "coco", "coco")
+    tiny.track.write_text(tiny.track.read_text().replace('["source"]', '["coco"]'))
+    export(load_track(str(tiny.track)), tiny.root, tiny.out, "miss25")
+    for folder in "miss25/S1", "miss25/T1", "test":
+        assert read(tiny.out / folder).category_ids == {"0": 1, "1": 2, "2": 3, "3": 4}

@@ -36,7 +36,9 @@ def export(
             for name, part in parts.items():
                 part.make_files()
                 mode = "copy" if part.generated and images == "link" else images
-                whole = writing.prepared(_as_files(data.sets[name]), format, mode, name)
+                # Without a COCO file's own numbers, a class has the same one in every folder.
+                dataset = replace(_as_files(data.sets[name]), category_ids={})
+                whole = writing.prepared(dataset, format, mode, name)
                 for folder, (origin, ids) in folders.items():
                     if origin == name and len(ids):
                         writing.export(whole.subset(ids), staging / folder, format, mode)
