@@ -1,6 +1,7 @@
 """What stored steps and stored features save `+dcip`, on a track's dev set."""
 
 import argparse
+import json
 import os
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from missdet.adapters import imagesets
 from missdet.bench.matrix import run_matrix
 from missdet.bench.plan import Request
+from missdet.bench.stage import Output
 
 CASES = {
     "one `+dcip`": ("+dcip", []),
@@ -27,7 +29,7 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     request = Request(matrix="miss20", on="dev", **vars(options))
     run_matrix(replace(request, methods="unbiased-teacher"))
-    print("| Run | Seconds | Cells | AP50 |\n| --- | --- | --- | --- |")
+    print("| Run | Seconds | Of those, training | AP50 |\n| --- | --- | --- | --- |")
     for label, (methods, changes) in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
             # Each case starts from the base alone.
@@ -37,5 +39,7 @@ def main(argv: list[str]) -> None:
             start = time.perf_counter()
             results = run_matrix(replace(request, methods=methods, changes=changes, out=out))
             seconds = time.perf_counter() - start
+            files = (Output(out).description(stage) for stage in results["stage"])
+            training = sum(json.loads(file.read_bytes())["seconds"] for file in files)
         scores = ", ".join(f"{score:.1f}" for score in results["AP50"])
-        print(f"| {label} | {seconds:.1f} | {len(results)} | {scores} |", flush=True)
+        print(f"| {label} | {seconds:.1f} | {training:.1f} | {scores} |", flush=True)
