@@ -218,6 +218,14 @@ def test_a_stale_score_leaves_the_table_before_its_stage_trains_again(tiny, befo
     assert seen == ["source-only"]
 
 
+@pytest.mark.parametrize("name", ["absent.safetensors", "."])
+def test_absent_weights_are_named_where_they_were_sought(tiny, monkeypatch, name):
+    monkeypatch.chdir(tiny.root)
+    with pytest.raises(InputError, match="from the current folder") as refused:
+        tiny.run(changes=["detector.backbone=test_resnet", f"detector.weights={name}"])
+    assert f"there is no file {Path.cwd() / name}." in str(refused.value)
+
+
 def test_weights_in_a_pickle_are_refused_unread(tiny):
     import timm
 

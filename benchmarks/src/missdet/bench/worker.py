@@ -4,6 +4,7 @@ import json
 import os
 import traceback
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -51,6 +52,11 @@ def check_detectors(stages: Iterable[Stage]) -> None:
 
 
 def checked_detector(settings: DetectorSettings, classes: int, load: bool = False) -> Detector:
+    if load and settings.weights not in ("hub", "none") and not Path(settings.weights).is_file():
+        raise InputError(
+            f"detector.weights: there is no file {Path(settings.weights).absolute()}. "
+            "Name a safetensors file, by its full path or from the current folder."
+        )
     # timm turns to torch.load for any other file, and for hub models that have no safetensors.
     refusal = ValueError("its weights are a pickle, which can run code; use a .safetensors file")
     try:
