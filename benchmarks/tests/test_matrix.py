@@ -138,3 +138,8 @@ def test_settings_under_a_functions_name_are_not_passed_over(tiny):
     tiny.track.write_text(tiny.track.read_text() + "[methods.source_only]\nstrong = true\n")
     with pytest.raises(InputError, match=r"Write \[methods.source-only\]"):
         tiny.plan()
+
+
+def test_a_stage_is_not_labelled_with_a_later_stages_settings(tiny):
+    labels = tiny.plan("+joint", ["joint.strong=false"]).stages["stage"]
+    assert ["joint.strong" in label for label in labels] == [False, False, True]

@@ -43,6 +43,12 @@ def test_a_method_that_needs_rois_is_refused_with_yolo(tiny, method):
         tiny.plan(f"{method}+dcip", detector="yolo11n")
 
 
+def test_a_misspelt_class_is_refused_before_its_base_trains(tiny):
+    with pytest.raises(InputError, match="'persn' is not among 0, 1, 2, 3"):
+        tiny.run("cdg", ["cdg.class_theta.persn=0.2"])
+    assert not list(tiny.out.glob("stages/*"))
+
+
 def test_the_cdg_papers_ablations_are_settings(tiny):
     changes = ["cdg.stages=1,2", "cdg.s=0", "cdg.mu=0,2", "cdg.theta=0", "cdg.class_theta.1=0.2"]
     results = tiny.run("cdg", changes)

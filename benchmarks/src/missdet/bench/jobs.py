@@ -58,7 +58,9 @@ def label(stage: Stage, cells: Sequence[Cell]) -> str:
     words += (
         [",".join(ratios)] if stage.method.declared.access in ("unlabelled", "labelled") else []
     )
-    words += [cell.key.settings] if len({each.key.settings for each in cells}) == 1 else []
+    later = tuple(f"{each.method.name}." for each in cell.stages[len(through) :])
+    if len({each.key.settings for each in cells}) == 1:
+        words += [change for change in cell.key.settings.split() if not change.startswith(later)]
     return " ".join(filter(None, [*words, f"seed {stage.seed}"]))
 
 

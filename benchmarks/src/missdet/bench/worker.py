@@ -35,14 +35,27 @@ from missdet.detectors.settings import DetectorSettings
 from missdet.splits import InputError
 
 
+def _distinct(stages: Iterable[Stage]) -> Iterable[Stage]:
+    return {(each.method, repr(each.settings)): each for each in stages}.values()
+
+
 def check_settings(stages: Iterable[Stage]) -> None:
     """Refuse bad settings of any stage before the first one trains.
 
     It also imports every method, so later edits to their files do not reach this process.
     """
-    for stage in {(each.method, repr(each.settings)): each for each in stages}.values():
+    for stage in _distinct(stages):
         require_planned_code(stage)
         stage_settings(stage)
+
+
+def check_classes(stages: Iterable[Stage]) -> None:
+    """Apart from `check_settings`, because a dry run without data may not know the classes."""
+    for stage in _distinct(stages):
+        try:
+            stage_settings(stage).check_classes(stage.classes)
+        except ValueError as error:
+            raise InputError(f"The method {stage.method.name}: {error}.") from None
 
 
 def check_detectors(stages: Iterable[Stage]) -> None:

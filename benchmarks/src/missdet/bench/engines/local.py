@@ -72,7 +72,7 @@ class Local:
                 first.call("share_cores", len(self.slots))
             for slot in self.slots:
                 slot.worker = slot.worker or self._new_worker()
-            for check in "check_settings", "check_detectors":
+            for check in "check_settings", "check_classes", "check_detectors":
                 first.call(check, stages).result()
         except BrokenProcessPool:
             assert isinstance(first, Separate)

@@ -1,6 +1,7 @@
 """The settings that all methods share. This module does not import torch."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,3 +69,6 @@ class Settings:
     """Every method's settings extend these, so a track's schedule reaches any method."""
 
     schedule: Schedule = Schedule()
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        """Raise ValueError if a setting does not fit these classes. It runs before any training."""

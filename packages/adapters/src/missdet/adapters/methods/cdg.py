@@ -43,6 +43,10 @@ class Cdg(Staged):
         if not (0 <= self.s <= 1 and 0 <= self.overlap <= 1):
             raise ValueError("s and overlap go from 0 to 1")
 
+    def check_classes(self, classes: Sequence[str]) -> None:
+        if unknown := sorted(set(self.class_theta) - set(classes)):
+            raise ValueError(f"class_theta: '{unknown[0]}' is not among {', '.join(classes)}")
+
 
 @method(
     access="unlabelled",
@@ -79,8 +83,7 @@ def judge(
     """
     if not isinstance(detector, FasterRcnn):
         raise ValueError("CDG needs the features of any box, so it needs a Faster R-CNN")
-    if unknown := sorted(set(settings.class_theta) - set(classes)):
-        raise ValueError(f"cdg.class_theta: '{unknown[0]}' is not among {', '.join(classes)}")
+    settings.check_classes(classes)
     thetas = [settings.class_theta.get(name, settings.theta) for name in classes]
     theta = torch.tensor(thetas or [settings.theta] * detector.classes)
     detector.to(hardware.device).eval()
