@@ -63,7 +63,8 @@ def test_the_box_adaptor_moves_boxes_towards_their_objects(make_run):
     source, target = shaken(run.data.source), shaken(run.data.target)
     target.boxes["label"] = target.boxes["true_label"].clone()
     target.boxes["label"][:10] = 3  # relabelled as background
-    refined = refine(run, 1, BOX, run.detector.backbone, source, target)
+    settings = replace(BOX, pretraining=replace(BRISK, steps=300))
+    refined = refine(run, 1, settings, run.detector.backbone, source, target)
     assert len(refined["xyxy"]) == 90
     after = box_iou(refined["xyxy"], refined["true_xyxy"]).diagonal()
     assert after.mean() > refined["iou"].mean() + 0.1
