@@ -11,8 +11,7 @@ from missdet.adapters.batching import Batch
 from missdet.adapters.boxtables import BoxTable, labelled_by
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
-from missdet.adapters.supervised import Supervised
-from missdet.detectors.batches import concat
+from missdet.adapters.supervised import Supervised, image_losses
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +34,10 @@ def train_in_stages(
     run: Run, settings: Staged, label: Callable[[], BoxTable], labelling: object
 ) -> None:
     """`label` gives the current detector's pseudo boxes; `labelling` is the settings it reads."""
-    detector, source, schedule = run.detector, run.data.source, settings.schedule
+    source, schedule = run.data.source, settings.schedule
 
     def loss(*batches: Batch) -> dict[str, Tensor]:
-        images = concat(*(batch.images for batch in batches))
-        features = detector.features(run.strong(images) if settings.strong else images)
-        losses = detector.losses(features, concat(*(batch.truth for batch in batches))).total()
+        losses = image_losses(run, settings, *((b.images, b.truth) for b in batches)).total()
         weights = {"source": settings.mu, "target": 1}.items()
         parts = zip(weights, losses.chunk(len(batches)), strict=False)
         return {name: weight * part for (name, weight), part in parts}

@@ -8,7 +8,7 @@ from missdet.adapters.batching import Batch
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
-from missdet.detectors.batches import Boxes, Images, concat
+from missdet.detectors.batches import Boxes, Images, Losses, concat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +16,18 @@ class Supervised(Settings):
     strong: bool = False  # train on the strong view
 
 
+def image_losses(run: Run, settings: Supervised, *batches: tuple[Images, Boxes]) -> Losses:
+    """Each image's losses, batch after batch, from one pass."""
+    images = concat(*(images for images, _ in batches))
+    features = run.detector.features(run.strong(images) if settings.strong else images)
+    return run.detector.losses(features, concat(*(truth for _, truth in batches)))
+
+
 def supervised_losses(
     run: Run, settings: Supervised, *batches: tuple[Images, Boxes]
 ) -> dict[str, Tensor]:
-    """The sum of equally large batches' mean losses, from one pass."""
-    images = concat(*(images for images, _ in batches))
-    features = run.detector.features(run.strong(images) if settings.strong else images)
-    losses = run.detector.losses(features, concat(*(truth for _, truth in batches)))
+    """The sum of equally large batches' mean losses."""
+    losses = image_losses(run, settings, *batches)
     return {part: len(batches) * value for part, value in losses._asdict().items()}
 
 
