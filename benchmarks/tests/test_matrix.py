@@ -94,6 +94,12 @@ def test_code_hashes_follow_behaviour_and_imports(tmp_path):
     assert plain != hashed("def f(x): return x + 1", "RATE = 2")
 
 
+@pytest.mark.parametrize("module", ["missdet.bench.moved_away", "json"])
+def test_a_module_that_cannot_be_found_is_not_hashed_as_empty(module):
+    with pytest.raises(ModuleNotFoundError, match=module):
+        code_digest("missdet.bench.config", module)
+
+
 def test_an_image_of_another_size_than_stated_is_refused(tiny):
     Image.new("RGB", (30, 32)).save(tiny.root / "source" / "source03.png")
     with pytest.raises(InputError, match=r"source03.png is 30x32, but its annotation states 64x32"):

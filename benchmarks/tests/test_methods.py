@@ -57,18 +57,20 @@ def test_the_cdg_papers_ablations_are_settings(tiny):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "reason"),
     [
-        "cdg.s=2",
-        "cdg.stages=0",
-        "self-training.threshold=80",
-        "aldi.block=0",
-        "strong-weak.local_widths=[]",
-        "d-adapt.category.confident=[10]",
-        "d-adapt.box.side=0",
+        ("cdg.s=2", "s and overlap go from 0 to 1"),
+        ("cdg.stages=0", "stages must be at least 1"),
+        ("self-training.threshold=80", "threshold must be from 0 to below 1"),
+        ("aldi.block=0", "block must be at least 1"),
+        ("strong-weak.local_widths=[]", "a discriminator needs at least one hidden width"),
+        ("d-adapt.category.confident=[10]", "confident needs at least one share, each from 0 to 1"),
+        ("d-adapt.box.side=0", "side, context, width and ramp must be at least 1"),
     ],
 )
-def test_a_setting_out_of_range_is_refused_before_training(tiny, change):
-    with pytest.raises(InputError, match=change.split(".")[0]):
-        tiny.run(change.split(".")[0], [change])
+def test_a_setting_out_of_range_is_refused_before_training(tiny, change, reason):
+    method, *tables, _ = change.partition("=")[0].split(".")
+    place = ".".join(tables) or "these settings"
+    with pytest.raises(InputError, match=f"^The method {method}: {place}: {reason}"):
+        tiny.run(method, [change])
     assert not list(tiny.out.rglob("*.safetensors"))

@@ -102,9 +102,12 @@ def _reached(sources: Iterable[str | Path]) -> set[Path]:
     ours = [Path(root) for root in missdet.__path__]
     reached: set[Path] = set()
     for source in sources:
-        waiting = [start := module_file(source) if isinstance(source, str) else source]
+        start = module_file(source) if isinstance(source, str) else source
+        if start is None:  # passing over it would keep stages whose code has since changed
+            raise ModuleNotFoundError(f"There is no module {source} to hash.", name=str(source))
+        waiting = [start]
         while waiting:
-            if (file := waiting.pop()) and file not in reached:
+            if (file := waiting.pop()) not in reached:
                 reached.add(file)
                 waiting += _imports(file, start if set(file.parents).isdisjoint(ours) else None)
     return reached
