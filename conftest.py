@@ -42,7 +42,7 @@ class Tiny:
     """A track of a few VOC files in a folder of its own, with every schedule cut to two steps."""
 
     def __init__(self, root):
-        from missdet.bench import glyphs
+        from missdet.bench.synthetic import glyphs
 
         self.root, self.track, self.out = root, root / "tiny.toml", root / "out"
         self.track.write_text(TINY_TRACK)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from missdet.bench import checking
+from missdet.bench import method_check
 from missdet.bench.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +38,7 @@ def test_only_low_amplitudes_come_from_the_style():
 
 def test_the_tutorial_goes_from_a_file_to_a_verified_row(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checking, "START_STEPS", 2)
+    monkeypatch.setattr(method_check, "START_STEPS", 2)
     shutil.copytree(EXAMPLE.parent, "examples")
     Path("small.toml").write_text(SMALL)
     shorter = {

@@ -10,17 +10,17 @@ from peer import SETTINGS, Setting, torchvision_twin
 from torch.nn.utils.rnn import pad_sequence
 
 from missdet.adapters.devices import Hardware
-from missdet.bench.detecting import detection_table
-from missdet.bench.fileindex import FileIndex
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.sets import load_parts
+from missdet.bench.data.track_data import TrackData
 from missdet.bench.matrix import run_matrix
-from missdet.bench.parts import load_parts
 from missdet.bench.plan import Request
-from missdet.bench.stage import Output
-from missdet.bench.track import load_track
-from missdet.bench.trackdata import TrackData
-from missdet.bench.training import load_detector
+from missdet.bench.runs.output import Output
+from missdet.bench.tracks.track import load_track
+from missdet.bench.worker.detection import detection_table
+from missdet.bench.worker.training import load_detector
 from missdet.detectors.batches import EMPTY, Detections, Images
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.evalkit import score
 
 

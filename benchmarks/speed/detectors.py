@@ -16,10 +16,10 @@ from torch import nn
 from missdet.adapters.batching import Batch
 from missdet.adapters.devices import Hardware
 from missdet.adapters.inference import detection
-from missdet.adapters.loop import Loop, Training
 from missdet.adapters.settings import Schedule
+from missdet.adapters.training.loop import Loop, Training
 from missdet.detectors.batches import Boxes
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.detectors.settings import DETECTORS, FasterRcnnSettings
 
 CLASSES = 20

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from timing import in_turn
 from torch import Tensor
 
-from missdet.adapters.dictionaries import learn_dictionary, objective, sparse_codes
 from missdet.adapters.methods.cdg import Cdg
+from missdet.adapters.methods.cdg.dictionaries import learn_dictionary, objective, sparse_codes
 
 PEERS = DictionaryLearning, MiniBatchDictionaryLearning
 

@@ -21,7 +21,7 @@ from missdet.bench.leaderboard.entry import (
     SCORES,
     Credit,
     Entry,
-    Run,
+    EntryRun,
     SetFacts,
     SplitFacts,
     entry_json,
@@ -34,9 +34,9 @@ RATIOS = range(10, 51, 10)
 
 
 def _entry(number: int, random: np.random.Generator) -> Entry:
-    def run(ratio: int, seed: int) -> Run:
+    def run(ratio: int, seed: int) -> EntryRun:
         level = round(random.uniform(40, 90), 3)
-        return Run(
+        return EntryRun(
             missing=ratio,
             seed=seed,
             status="ok",

@@ -6,9 +6,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from missdet.bench import worker
 from missdet.bench.matrix import plan_matrix, run_matrix
 from missdet.bench.plan import Request
+from missdet.bench.worker import execute
 
 
 def planning(out: Path) -> None:
@@ -21,7 +21,7 @@ def planning(out: Path) -> None:
 
 def memory(out: Path, steps: int) -> None:
     """Resident memory at each tenth of a teacher's stage, on Linux."""
-    sizes, train = {}, worker.train
+    sizes, train = {}, execute.train
 
     def watched(stage, out, hardware, report, save_seconds):
         def noting(now):
@@ -32,7 +32,7 @@ def memory(out: Path, steps: int) -> None:
 
         return train(stage, out, hardware, noting, 5)
 
-    worker.train = watched
+    execute.train = watched
     changes = ["source-only.schedule.steps=200", f"unbiased-teacher.schedule.steps={steps}"]
     run_matrix(Request(matrix="miss20", methods="unbiased-teacher", changes=changes, out=out))
     print(f"Resident MiB at each tenth of {steps} steps:", *sizes.values())

@@ -10,8 +10,8 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
-from missdet.detectors.faster_rcnn import FasterRcnn
-from missdet.detectors.fusing import ConvRelu, FoldedBlock, FoldedConv
+from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.ops.fusing import ConvRelu, FoldedBlock, FoldedConv
 
 
 class Setting(NamedTuple):

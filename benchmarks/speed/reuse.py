@@ -12,7 +12,7 @@ from pathlib import Path
 from missdet.adapters import imagesets
 from missdet.bench.matrix import run_matrix
 from missdet.bench.plan import Request
-from missdet.bench.stage import Output
+from missdet.bench.runs.output import Output
 
 CASES = {
     "one `+dcip`": ("+dcip", []),

@@ -9,8 +9,9 @@ import pytest
 
 from missdet.adapters import imagesets
 from missdet.adapters.errors import AccessError
-from missdet.bench import samples, worker
-from missdet.bench.catalogue import parse_chains
+from missdet.bench.data import samples
+from missdet.bench.methods.catalogue import parse_chains
+from missdet.bench.worker import execute
 
 CHAINS = [chain.name for chain in parse_chains("all", "unbiased-teacher")]
 
@@ -41,7 +42,7 @@ def reachable_files(start):
 @pytest.fixture
 def trained(monkeypatch):
     """For each stage that trains: its method's name, its run, and the files that it opened."""
-    stages, opened, train, load = [], set(), worker.train, samples.load_image
+    stages, opened, train, load = [], set(), execute.train, samples.load_image
 
     def watched(stage, *rest):
         opened.clear()
@@ -51,7 +52,7 @@ def trained(monkeypatch):
         return run
 
     monkeypatch.setattr(samples, "load_image", lambda path: opened.add(Path(path)) or load(path))
-    monkeypatch.setattr(worker, "train", watched)
+    monkeypatch.setattr(execute, "train", watched)
     return stages
 
 

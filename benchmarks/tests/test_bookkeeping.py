@@ -11,14 +11,14 @@ from filelock import FileLock
 from rich.progress import ProgressSample
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from missdet.bench import worker
-from missdet.bench.cleaning import remove, size, unused
 from missdet.bench.cli import main
 from missdet.bench.matrix import estimate_matrix
-from missdet.bench.provenance import commit
-from missdet.bench.results import read_records
-from missdet.bench.stage import Output
-from missdet.bench.stopping import Stopped
+from missdet.bench.runs.cleaning import remove, size, unused
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.provenance import commit
+from missdet.bench.runs.results import read_records
+from missdet.bench.worker import execute
+from missdet.bench.worker.stopping import Stopped
 from missdet.splits import InputError
 
 
@@ -54,7 +54,7 @@ def test_a_commit_is_named_only_for_tracked_code(tmp_path):
 
 
 def test_a_long_stage_gathers_no_objects(tiny, monkeypatch):
-    counts, train = {}, worker.train
+    counts, train = {}, execute.train
 
     def watched(stage, out, hardware, report, save_seconds):
         def counting(now):
@@ -66,7 +66,7 @@ def test_a_long_stage_gathers_no_objects(tiny, monkeypatch):
 
         return train(stage, out, hardware, counting, 0)
 
-    monkeypatch.setattr(worker, "train", watched)
+    monkeypatch.setattr(execute, "train", watched)
     tiny.run(changes=["source-only.schedule.steps=50"])
     assert counts[50] - counts[10] < 20
 
@@ -116,7 +116,7 @@ def test_clean_spares_stopped_work_unless_told_and_running_work_always(tiny, mon
         if now.step == "teach":
             raise Stopped
 
-    monkeypatch.setattr("missdet.bench.journal.Journal.report", stop)
+    monkeypatch.setattr("missdet.bench.worker.journal.Journal.report", stop)
     with pytest.raises(Stopped):
         tiny.run("+joint")
     out = Output(tiny.out)

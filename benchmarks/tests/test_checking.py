@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from missdet.bench import checking
-from missdet.bench.catalogue import built_in
+from missdet.bench import method_check
 from missdet.bench.cli import main
+from missdet.bench.methods.catalogue import built_in
 
 METHOD = """
 import os
@@ -30,8 +30,8 @@ def mine(run, settings: Settings):
 @pytest.fixture(autouse=True)
 def short(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(checking, "START_STEPS", 1)
-    monkeypatch.setattr(checking, "IMAGES", 8)
+    monkeypatch.setattr(method_check, "START_STEPS", 1)
+    monkeypatch.setattr(method_check, "IMAGES", 8)
 
 
 def missdet(monkeypatch, capsys, *words):

@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from missdet.bench.cli import main
-from missdet.bench.fetch import WORK
-from missdet.bench.official import Archive, Official, OfficialList, official
-from missdet.bench.track import FOLDER, load_track
+from missdet.bench.data.fetch import WORK
+from missdet.bench.data.official import Archive, Official, OfficialList, official
+from missdet.bench.tracks.track import FOLDER, load_track
 
 XML = """<annotation><object><name>cat</name><bndbox>
 <xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>4</ymax></bndbox></object></annotation>"""
@@ -73,8 +73,8 @@ class Pets:
             obtain="Ask the pet shop.",
             terms="free",
         )
-        for module in "fetch", "survey", "parts":
-            monkeypatch.setattr(f"missdet.bench.{module}.official", self.table)
+        for module in "fetch", "survey", "sets":
+            monkeypatch.setattr(f"missdet.bench.data.{module}.official", self.table)
         sets = enumerate(("source", "target", "test"), 1)
         text = "".join(f'[{name}]\nfiles = "pets@all"\nspan = [{n}, {n}]\n' for n, name in sets)
         (folder / "pets.toml").write_text(text)

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from rich.console import Console
 
-from missdet.bench.codehash import code_digest
-from missdet.bench.options import parse_sweeps
-from missdet.bench.table import print_results
+from missdet.bench.code_hash import code_digest
+from missdet.bench.methods.sweeps import parse_sweeps
+from missdet.bench.report.terminal import print_results
 from missdet.splits import InputError
 
 ROWS = "source-only,unbiased-teacher,+joint,upper-bound"

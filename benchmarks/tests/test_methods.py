@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from missdet.bench.catalogue import built_in
+from missdet.bench.methods.catalogue import built_in
 from missdet.splits import InputError
 
 NEED_ROIS = ["aldi", "cdg", "d-adapt", "da-faster"]

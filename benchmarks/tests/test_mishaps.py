@@ -17,8 +17,8 @@ from safetensors.torch import save_file
 
 import missdet.adapters
 from missdet.adapters import imagesets
-from missdet.bench import worker
-from missdet.bench.stopping import Stopped
+from missdet.bench.worker import execute
+from missdet.bench.worker.stopping import Stopped
 from missdet.splits import InputError
 
 ROWS = "source-only,unbiased-teacher,+joint,upper-bound"
@@ -27,14 +27,14 @@ ROWS = "source-only,unbiased-teacher,+joint,upper-bound"
 @pytest.fixture
 def before_training(monkeypatch):
     """Has a function called with each stage that is about to train."""
-    train = worker.train
+    train = execute.train
 
     def install(function):
         def watched(stage, *rest):
             function(stage)
             return train(stage, *rest)
 
-        monkeypatch.setattr(worker, "train", watched)
+        monkeypatch.setattr(execute, "train", watched)
 
     return install
 
@@ -97,7 +97,7 @@ def test_a_cut_checkpoint_restarts_its_step(tiny, commands, monkeypatch, caplog)
             raise Stopped
 
     with monkeypatch.context() as patch, pytest.raises(Stopped):  # noqa: PT012
-        patch.setattr("missdet.bench.journal.Journal.report", stop)
+        patch.setattr("missdet.bench.worker.journal.Journal.report", stop)
         tiny.run()
     [checkpoint] = tiny.out.glob("steps/*.checkpoint")
     checkpoint.write_bytes(checkpoint.read_bytes()[:5000])
@@ -173,12 +173,12 @@ def test_an_image_that_changes_under_a_run_leaves_no_result(tiny, before_trainin
 
 
 def test_a_worker_with_other_code_refuses(tiny, monkeypatch):
-    attempt = worker.attempt
+    attempt = execute.attempt
 
     def planned_elsewhere(job, *rest):
         return attempt(replace(job, stage=replace(job.stage, code="other")), *rest)
 
-    monkeypatch.setattr(worker, "attempt", planned_elsewhere)
+    monkeypatch.setattr(execute, "attempt", planned_elsewhere)
     assert "The code of source-only has changed" in tiny.run()["cause"][0]
     assert not list(tiny.out.glob("stages/*/*.safetensors"))
 

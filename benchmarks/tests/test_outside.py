@@ -7,11 +7,12 @@ import sys
 import pytest
 from safetensors.torch import load_file
 
-from missdet.bench import catalogue
-from missdet.bench.catalogue import parse_chains
-from missdet.bench.codehash import code_digest
-from missdet.bench.plan import Matrix, Request, stages_of
-from missdet.bench.track import load_track
+from missdet.bench.code_hash import code_digest
+from missdet.bench.methods import catalogue
+from missdet.bench.methods.catalogue import parse_chains
+from missdet.bench.plan import Matrix, Request
+from missdet.bench.runs.cell import stages_of
+from missdet.bench.tracks.track import load_track
 from missdet.splits import InputError
 
 HEAD = """
@@ -147,7 +148,7 @@ def test_a_pickled_stage_loads_in_another_process_and_folder(tiny, write):
     write("a b/m.py", HEAD + "from knobs import Knobs" + TUNED)
     stage = stages_of(tiny.plan("a b/m.py", ["mine.mode=fast"]).cells)[-1]
     code = (
-        "import pickle, sys; from missdet.bench.loading import stage_settings;"
+        "import pickle, sys; from missdet.bench.worker.training import stage_settings;"
         "print(stage_settings(pickle.load(sys.stdin.buffer)).mode)"
     )
     words = [sys.executable, "-c", code]

@@ -12,10 +12,10 @@ from PIL import Image
 from safetensors import safe_open
 
 from missdet.bench.cli import main
+from missdet.bench.data.sets import load_parts
 from missdet.bench.matrix import plan_matrix, run_matrix
-from missdet.bench.parts import load_parts
 from missdet.bench.plan import Request
-from missdet.bench.track import load_track
+from missdet.bench.tracks.track import load_track
 from missdet.splits import InputError, cityscapes, missing_classes, split
 
 PAGE = Path(__file__).parents[2] / "docs" / "papers.md"

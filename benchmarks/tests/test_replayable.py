@@ -7,9 +7,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from missdet.adapters.loop import Loop
-from missdet.bench.catalogue import parse_chains
-from missdet.detectors import nms
+from missdet.adapters.training.loop import Loop
+from missdet.bench.methods.catalogue import parse_chains
+from missdet.detectors.ops import nms
 
 FACTORIES = {
     "arange",
@@ -71,7 +71,7 @@ def test_static_steps_could_be_replayed(tiny, monkeypatch):
 
     monkeypatch.setattr(Loop, "_backward", strict)
     monkeypatch.setattr(nms, "_survivors", exempt)
-    monkeypatch.setattr("missdet.detectors.faster_rcnn.FasterRcnn.static", True)
+    monkeypatch.setattr("missdet.detectors.faster_rcnn.model.FasterRcnn.static", True)
     results = tiny.run("all")
     assert results["cause"].drop_nulls().to_list() == []
     assert len(results) == len(parse_chains("all", "source-only"))

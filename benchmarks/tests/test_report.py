@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 
 from missdet.adapters.methods.self_training import SelfTraining
-from missdet.bench import judging, reporting
-from missdet.bench.claims import examine, plot_claims
 from missdet.bench.cli import main
-from missdet.bench.reporting import Choice, draw_figures
+from missdet.bench.report import cdg_candidates
+from missdet.bench.report import figures as reporting
+from missdet.bench.report.cdg_claims import examine, plot_claims
+from missdet.bench.report.figures import Choice, draw_figures
 from missdet.splits import Dataset, InputError
 
 TRUTH = Dataset.build(
@@ -83,7 +84,7 @@ def test_a_report_has_the_three_figures_and_judges_once(tiny, monkeypatch, capsy
     }
     labels = (figures / "tiny-plain-test-cdg-labels.csv").read_text()
 
-    monkeypatch.delattr(judging, "candidate_table")
+    monkeypatch.delattr(cdg_candidates, "candidate_table")
     monkeypatch.setattr(reporting, "save_figure", lambda *_: None)
     draw_figures(tiny.out, tiny.root / "again", tiny.root, Choice(images=1))
     assert (tiny.root / "again" / "tiny-plain-test-cdg-labels.csv").read_text() == labels

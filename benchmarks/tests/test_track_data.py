@@ -11,14 +11,14 @@ import polars as pl
 import pytest
 from PIL import Image, ImageDraw
 
-from missdet.bench import cartoon
 from missdet.bench.cli import main
-from missdet.bench.export import export
+from missdet.bench.data.export import export
+from missdet.bench.data.sets import load_parts
+from missdet.bench.data.survey import check
 from missdet.bench.matrix import plan_matrix
-from missdet.bench.parts import load_parts
 from missdet.bench.plan import Request
-from missdet.bench.survey import check
-from missdet.bench.track import load_track
+from missdet.bench.synthetic import cartoon
+from missdet.bench.tracks.track import load_track
 from missdet.splits import InputError, read, split, write
 
 PAGE = (Path(__file__).parents[2] / "docs" / "tracks.md").read_text(encoding="utf-8")

@@ -1,11 +1,11 @@
 import pytest
 
-from missdet.bench import glyphs
-from missdet.bench.catalogue import built_in
 from missdet.bench.config import fill
-from missdet.bench.loading import load_method
-from missdet.bench.parts import load_parts
-from missdet.bench.track import FOLDER, load_track
+from missdet.bench.data.sets import load_parts
+from missdet.bench.methods.catalogue import built_in
+from missdet.bench.methods.loading import load_method
+from missdet.bench.synthetic import glyphs
+from missdet.bench.tracks.track import FOLDER, load_track
 from missdet.splits import InputError, missing_classes, split
 
 

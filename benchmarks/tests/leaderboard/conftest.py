@@ -11,7 +11,7 @@ from missdet.bench.leaderboard.entry import (
     SCORES,
     Credit,
     Entry,
-    Run,
+    EntryRun,
     SetFacts,
     SplitFacts,
     entry_json,
@@ -47,7 +47,7 @@ class MadeUp:
     def runs(self, levels, ratio=20, stages=()):
         """A seed for each level. The missing class scores 100 minus the level."""
         return tuple(
-            Run(
+            EntryRun(
                 missing=ratio,
                 seed=seed,
                 status="ok",

@@ -8,8 +8,8 @@ import pytest
 from lxml import etree
 
 from missdet.bench.leaderboard import build, stale_files
-from missdet.bench.leaderboard.boards import arrange
-from missdet.bench.leaderboard.published import read_published
+from missdet.bench.leaderboard.render.boards import arrange
+from missdet.bench.leaderboard.render.published import read_published
 from missdet.splits import InputError
 
 COMMITTED = Path(__file__).parents[3] / "leaderboard"

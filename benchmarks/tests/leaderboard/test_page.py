@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from missdet.bench.leaderboard import build
-from missdet.bench.leaderboard.entry import Credit, Run
+from missdet.bench.leaderboard.entry import Credit, EntryRun
 
 OFFLINE = [
     "--disable-gpu",
@@ -33,7 +33,7 @@ def page(browser, made_up, markup):
     """Any console message, script error or request for another file fails the test."""
     runs, entry = made_up.runs, made_up.entry
     credit = Credit(authors=markup, paper="javascript:alert(1)", code="https://example.org/code")
-    diverged = Run(missing=20, seed=0, status="diverged")
+    diverged = EntryRun(missing=20, seed=0, status="diverged")
     made_up.write(
         entry("alpha", runs([50, 52], stages="a") + runs([70], 50)),
         entry("beta", runs([60, 62]) + runs([30], 50), trained="elsewhere", base="alpha"),

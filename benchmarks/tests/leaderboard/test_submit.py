@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from missdet.bench.leaderboard import runs_page
 from missdet.bench.leaderboard.entry import read_entry
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
+from missdet.bench.report.page import runs_page
 from missdet.evalkit import read_detections, score
 from missdet.splits import Dataset, read
 

@@ -7,7 +7,7 @@ from missdet.adapters.devices import Hardware
 from missdet.adapters.imagesets import Data, ImageSet, Objects, Picture
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Augment
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.detectors.settings import DETECTORS
 
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from missdet.adapters import adversarial
-from missdet.adapters.adversarial import domain_loss, location_mean, ramp, reverse
+from missdet.adapters.blocks import adversarial
+from missdet.adapters.blocks.adversarial import domain_loss, location_mean, ramp, reverse
 from missdet.adapters.methods.adaptive_teacher import AdaptiveTeacher, adaptive_teacher
 from missdet.adapters.methods.da_faster import DaFaster, da_faster
 from missdet.adapters.methods.strong_weak import StrongWeak, _early_stage, strong_weak

@@ -8,11 +8,16 @@ from sklearn.decomposition import sparse_encode
 from sklearn.linear_model import Ridge
 from torchvision.ops import box_iou
 
-from missdet.adapters import pseudo_labels
-from missdet.adapters.box_samples import background_boxes
-from missdet.adapters.boxtables import labelled_by, rows
-from missdet.adapters.dictionaries import Coder, learn_dictionary, objective, sparse_codes
+from missdet.adapters.blocks import pseudo_labels
+from missdet.adapters.blocks.box_tables import labelled_by, rows
 from missdet.adapters.methods.cdg import Cdg, judge, margins, residual_weights
+from missdet.adapters.methods.cdg.box_samples import background_boxes
+from missdet.adapters.methods.cdg.dictionaries import (
+    Coder,
+    learn_dictionary,
+    objective,
+    sparse_codes,
+)
 from missdet.adapters.settings import Schedule
 from missdet.adapters.supervised import Supervised, supervise
 from missdet.detectors.batches import EMPTY, Boxes

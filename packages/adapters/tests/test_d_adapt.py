@@ -8,22 +8,22 @@ from PIL import Image
 from safetensors.torch import save_file
 from torchvision.ops import box_iou
 
-from missdet.adapters import adversarial, crops
-from missdet.adapters.box_adaptor import BoxAdaptor, disparity_loss, refine
-from missdet.adapters.category_adaptor import (
+from missdet.adapters.blocks import adversarial
+from missdet.adapters.imagesets import ImageSet, Picture
+from missdet.adapters.methods.d_adapt import DAdapt, crops, d_adapt, stored_regions
+from missdet.adapters.methods.d_adapt.box_adaptor import BoxAdaptor, disparity_loss, refine
+from missdet.adapters.methods.d_adapt.category_adaptor import (
     CategoryAdaptor,
     conditioned,
     relabel,
     source_rows,
     target_rows,
 )
-from missdet.adapters.crop_proposals import Proposed, starting_backbone
-from missdet.adapters.crops import Cutter
-from missdet.adapters.imagesets import ImageSet, Picture
-from missdet.adapters.methods.d_adapt import DAdapt, d_adapt, stored_regions
+from missdet.adapters.methods.d_adapt.crops import Cutter
+from missdet.adapters.methods.d_adapt.proposals import Proposed, starting_backbone
 from missdet.adapters.settings import Augment, Schedule
 from missdet.detectors.batches import EMPTY, Boxes
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.detectors.settings import DETECTORS
 
 BRISK = Schedule(steps=60, batch=16, optimiser="adam", rate=5e-3, backbone_rate=1, decay="cosine")

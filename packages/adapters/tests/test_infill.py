@@ -1,10 +1,9 @@
 import pytest
 import torch
 
-from missdet.adapters import pasting
 from missdet.adapters.batching import stream
 from missdet.adapters.imagesets import Data
-from missdet.adapters.methods.infill import Infill, fill, infill
+from missdet.adapters.methods.infill import Infill, fill, infill, pasting
 from missdet.adapters.methods.joint import joint
 from missdet.adapters.settings import Schedule
 from missdet.detectors.settings import DETECTORS

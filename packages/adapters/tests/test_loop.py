@@ -11,7 +11,7 @@ from missdet.adapters.methods.source_only import source_only
 from missdet.adapters.methods.unbiased_teacher import UnbiasedTeacher, unbiased_teacher
 from missdet.adapters.settings import Schedule, Settings
 from missdet.adapters.supervised import Supervised
-from missdet.detectors.geometry import iou
+from missdet.detectors.ops.geometry import iou
 
 DESCENT = Schedule(steps=3, rate=1, momentum=0, weight_decay=0, clip=1e9)
 LEARN = Schedule(steps=400, optimiser="adamw", rate=3e-4, backbone_rate=1, warmup=20)

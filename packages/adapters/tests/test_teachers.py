@@ -3,9 +3,9 @@ import copy
 import pytest
 import torch
 
+from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.adapters.methods.aldi import Aldi, distil, mask
 from missdet.adapters.settings import Schedule
-from missdet.adapters.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.detectors.batches import Images
 
 

@@ -11,7 +11,7 @@ from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 from torchvision.ops import MultiScaleRoIAlign
 
 from missdet.detectors.batches import EMPTY, Images, concat
-from missdet.detectors.faster_rcnn import FasterRcnn
+from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.detectors.settings import DETECTORS
 
 CLASSES, HEIGHT, WIDTH = 4, 256, 320

@@ -6,14 +6,14 @@ import torch
 from safetensors.torch import save_file
 from torchvision.ops import batched_nms, box_iou, roi_align
 
-from missdet.detectors import pyramid
 from missdet.detectors.backbones import Backbone
 from missdet.detectors.batches import EMPTY, Boxes, Features, Images, concat
-from missdet.detectors.faster_rcnn import FasterRcnn
-from missdet.detectors.fusing import FoldedConv, conv_relu
-from missdet.detectors.geometry import decode, encode, iou
-from missdet.detectors.nms import nms
-from missdet.detectors.sampling import draw
+from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.ops import roi_align as pooling
+from missdet.detectors.ops.fusing import FoldedConv, conv_relu
+from missdet.detectors.ops.geometry import decode, encode, iou
+from missdet.detectors.ops.nms import nms
+from missdet.detectors.ops.sampling import draw
 from missdet.detectors.settings import DETECTORS
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -60,7 +60,7 @@ def test_nms_equals_torchvision(device, boxes, count):
 def test_roi_align_equals_torchvision_forward_and_backward(device, shape):
     level = torch.randn(2, 5, *shape, device=device, requires_grad=True)
     boxes = random_boxes(2, 11, extent=4.0 * shape[0]).to(device) - 6  # some pass the edges
-    ours = pyramid.roi_align(Features([], [level], boxes[:, 0, :2]), boxes, (4,), 3)
+    ours = pooling.roi_align(Features([], [level], boxes[:, 0, :2]), boxes, (4,), 3)
     theirs = roi_align(level, list(boxes), 3, 1 / 4, 2, aligned=True)
     theirs = theirs.view(2, 11, 5, 3, 3).permute(0, 1, 3, 4, 2)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)

@@ -32,7 +32,7 @@ def test_the_kernel_compiles_for_a_gpu(name, constants):
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from missdet.detectors import nms_kernel
+    from missdet.detectors.ops import nms_kernel
 
     kernel = getattr(nms_kernel, name)
     types = {

@@ -21,7 +21,7 @@ TRUTH = Boxes(XYXY, torch.tensor([[0, 2], [1, EMPTY]]), torch.ones(2, 2))
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     """An ultralytics model, ours with its weights, and a batch."""
-    from missdet.detectors.offline import DetectionModel
+    from missdet.detectors.yolo.offline import DetectionModel
 
     torch.manual_seed(0)
     theirs = DetectionModel("yolo11n.yaml", nc=3, verbose=False)

@@ -1,7 +1,5 @@
 """The one config system: dataclasses filled from TOML tables."""
 
-import hashlib
-import json
 import keyword
 import tomllib
 from collections.abc import Mapping
@@ -59,9 +57,3 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
         siblings = defaults.get(str(problem["loc"][0])) or [field.name for field in known]
         names = ", ".join(name.rstrip("_") for name in siblings)
         raise InputError(f"{where} has no setting '{place}'. There are: {names}.") from None
-
-
-def digest(*parts: object) -> str:
-    """A short hash of plain values and dataclasses."""
-    text = json.dumps(parts, sort_keys=True, default=vars)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

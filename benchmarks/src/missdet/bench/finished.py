@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from missdet.bench.config import Table, fill
-from missdet.bench.results import read_record, read_records
-from missdet.bench.stage import Output
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.results import read_record, read_records
 from missdet.detectors.settings import DetectorSettings, FasterRcnnSettings, YoloSettings
 from missdet.splits.errors import InputError, some
 
@@ -40,7 +40,7 @@ class Finished:
         return fill(FasterRcnnSettings, table, where)
 
     def detector(self) -> "Detector":
-        from missdet.bench.training import load_detector
+        from missdet.bench.worker.training import load_detector
 
         return load_detector(self.detector_settings, len(self.classes), self.out.weights(self.name))
 

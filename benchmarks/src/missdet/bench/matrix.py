@@ -10,21 +10,22 @@ from filelock import FileLock
 
 from missdet.adapters.declaration import Access
 from missdet.bench.config import Table
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.samples import Grant, Samples
+from missdet.bench.data.sets import absent_files, load_parts
+from missdet.bench.data.track_data import TrackData
 from missdet.bench.engines.local import Local, parse_devices
-from missdet.bench.fileindex import FileIndex
-from missdet.bench.jobs import Evaluation, Job, is_done, labels, pending_jobs, users
-from missdet.bench.parts import absent_files, load_parts
-from missdet.bench.plan import Cell, Matrix, Request, stages_of
-from missdet.bench.results import Recorder, as_table, write_results
-from missdet.bench.samples import Grant, Samples
-from missdet.bench.stage import Output
-from missdet.bench.state import Failure, disk_full, read_failure
-from missdet.bench.track import Track, load_track
-from missdet.bench.trackdata import TrackData
+from missdet.bench.plan import Matrix, Request
+from missdet.bench.runs.cell import Cell, stages_of
+from missdet.bench.runs.jobs import Evaluation, Job, is_done, labels, pending_jobs, users
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.results import Recorder, as_table, write_results
+from missdet.bench.runs.status import Failure, disk_full, read_failure
+from missdet.bench.tracks.track import Track, load_track
 from missdet.splits import InputError
 
 if TYPE_CHECKING:
-    from missdet.bench.estimates import Estimate
+    from missdet.bench.worker.cost import Cost
 
 
 def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
@@ -164,17 +165,17 @@ def plan_matrix(request: Request) -> DryRun:
         for stage, text in labels(cells).items()
     ]
     if not all(cached for *_, cached in rows):
-        from missdet.bench import worker
+        from missdet.bench.worker import preflight
 
-        worker.check_settings(stages_of(cells))
+        preflight.check_settings(stages_of(cells))
     return DryRun(cells, pl.DataFrame(rows, ["stage", "folder", "cached"], orient="row"), absent)
 
 
-def estimate_matrix(request: Request, plan: DryRun) -> "list[Estimate | None]":
+def estimate_matrix(request: Request, plan: DryRun) -> "list[Cost | None]":
     """For each of the plan's stages; None where it is cached."""
     if plan.stages["cached"].all():
         return [None] * len(plan.stages)
-    from missdet.bench.estimates import estimate
+    from missdet.bench.worker.cost import estimate
 
     stages = stages_of(plan.cells)
     left = [each for each, cached in zip(stages, plan.stages["cached"], strict=True) if not cached]

@@ -1,25 +1,25 @@
 """From a request to the cells of the table and the stages that they need."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
 
 from missdet.adapters.declaration import Access
-from missdet.bench.catalogue import Chain, named_methods, parse_chains
-from missdet.bench.codehash import code_digest, require_unedited
+from missdet.bench.code_hash import require_unedited
+from missdet.bench.data.samples import Grant
 from missdet.bench.engines.cluster import Cluster
-from missdet.bench.fileindex import file_digest
-from missdet.bench.options import parse_seeds, parse_sweeps, variants
-from missdet.bench.samples import Grant
-from missdet.bench.stage import Method, Stage
-from missdet.bench.track import Track
+from missdet.bench.methods.catalogue import Chain, named_methods, parse_chains
+from missdet.bench.methods.sweeps import parse_sweeps, variants
+from missdet.bench.runs.cell import Cell, Key
+from missdet.bench.runs.stage import TRAINING, Stage, stage_code, weights_digest
+from missdet.bench.tracks.track import Track
 from missdet.detectors.settings import YoloSettings
 from missdet.splits import InputError, missing_classes, parse_matrix
 
-_TRAINING = "missdet.bench.training"
+MOST_SEEDS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,26 +41,6 @@ class Request:
     save_seconds: float = 120  # between checkpoints within a stage
     cluster: Cluster | None = None  # submit to SLURM, in place of running on `devices`
     wait: bool = False  # until SLURM's jobs have ended
-
-
-class Key(NamedTuple):
-    """What tells one row of results.csv from another."""
-
-    track: str
-    detector: str
-    method: str
-    settings: str
-    missing: int
-    seed: int
-    on: str
-
-
-@dataclass(frozen=True)
-class Cell:
-    key: Key
-    chain: Chain
-    missing_classes: tuple[str, ...]
-    stages: tuple[Stage, ...]  # in the order of training; the last one is scored
 
 
 class Matrix:
@@ -93,7 +73,7 @@ class Matrix:
         known: dict[str, Stage] = {}
         digests = cache(weights_digest)
         for method in {method for chain in self.chains for method in chain.methods}:
-            require_unedited(method.file, _TRAINING)
+            require_unedited(method.file, TRAINING)
         gone = {ratio: missing_classes(classes, ratio) for ratio in self.ratios}
         for chain in self.chains:
             for label, changes in variants(self.sweeps, chain).items():
@@ -132,18 +112,19 @@ def _refuse_misspelt(track: Track, chains: list[Chain]) -> None:
             )
 
 
-def stage_code(method: Method) -> str:
-    return code_digest(method.file, _TRAINING)
-
-
 def _needing_rois(chain: Chain) -> list[str]:
     return [method.name for method in chain.methods if method.declared.two_stage]
 
 
-def weights_digest(weights: str) -> str:
-    return file_digest(weights) if Path(weights).is_file() else ""
-
-
-def stages_of(cells: Sequence[Cell]) -> list[Stage]:
-    """Each stage once, after the one that it starts from."""
-    return list(dict.fromkeys(stage for cell in cells for stage in cell.stages))
+def parse_seeds(text: str) -> list[int]:
+    """From `0`, `0,3` or `0..2`, which includes its end."""
+    seeds: list[int] = []
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:\.\.\s*(\d{1,9})\s*)?", item)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span or len(seeds) + len(span) > MOST_SEEDS:
+            raise InputError(
+                f"--seeds: '{text}' is not up to {MOST_SEEDS} seeds. Write 0,3 or 0..2."
+            )
+        seeds += span
+    return list(dict.fromkeys(seeds))

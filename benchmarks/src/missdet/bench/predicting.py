@@ -10,10 +10,10 @@ import polars as pl
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
+from missdet.bench.data.samples import Samples
 from missdet.bench.engines.local import parse_devices
-from missdet.bench.fileindex import file_digest
 from missdet.bench.finished import Finished
-from missdet.bench.samples import Samples
+from missdet.bench.hashing import file_digest
 from missdet.evalkit.figures import COLOURS
 from missdet.evalkit.tables import write_table, writing
 from missdet.splits.dataset import CORNERS
@@ -50,8 +50,8 @@ def predict(
     samples = Samples(paths, [file_digest(path) for path in paths], sizes, None)
 
     from missdet.adapters.devices import Hardware
-    from missdet.bench.detecting import detection_table
-    from missdet.bench.worker import usable_devices
+    from missdet.bench.worker.detection import detection_table
+    from missdet.bench.worker.preflight import usable_devices
 
     settings = stage.detector_settings
     hardware = Hardware.choose(usable_devices(parse_devices(device, 1))[0], settings.precision)

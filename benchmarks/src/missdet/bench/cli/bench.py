@@ -56,8 +56,8 @@ def bench(
     from missdet.bench.engines.cluster import load_cluster
     from missdet.bench.matrix import run_matrix
     from missdet.bench.plan import Request
-    from missdet.bench.table import print_results
-    from missdet.bench.track import load_track
+    from missdet.bench.report.terminal import print_results
+    from missdet.bench.tracks.track import load_track
 
     job = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     if engine not in ("local", "slurm"):

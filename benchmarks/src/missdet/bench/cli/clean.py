@@ -20,8 +20,8 @@ def clean(
     """Delete the stages that no result uses, after listing them."""
     from rich.filesize import decimal
 
-    from missdet.bench.cleaning import remove, size, unused
-    from missdet.bench.stage import Output
+    from missdet.bench.runs.cleaning import remove, size, unused
+    from missdet.bench.runs.output import Output
 
     sizes = {path: size(path) for path in unused(Output(out), unfinished)}
     for path, count in sizes.items():

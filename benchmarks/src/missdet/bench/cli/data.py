@@ -10,7 +10,7 @@ from missdet.bench.cli import DATA
 from missdet.splits.choices import Format, ImageMode
 
 if TYPE_CHECKING:
-    from missdet.bench.survey import Finding
+    from missdet.bench.data.survey import ListStatus
 
 app = Typer(name="data", help="Get, check and export a track's data.", no_args_is_help=True)
 
@@ -30,8 +30,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Download and unpack what is public, and say how to get the rest."""
-    from missdet.bench.fetch import fetch
-    from missdet.bench.track import load_track
+    from missdet.bench.data.fetch import fetch
+    from missdet.bench.tracks.track import load_track
 
     findings, left = fetch(load_track(track), data.expanduser(), archive or (), mirror)
     _print_findings(findings)
@@ -45,8 +45,8 @@ def fetch(
 @app.command()
 def check(track: TrackName, data: Root = Path()) -> None:
     """Compare the files with the official counts, and make the checks that bench makes."""
-    from missdet.bench.survey import check
-    from missdet.bench.track import load_track
+    from missdet.bench.data.survey import check
+    from missdet.bench.tracks.track import load_track
 
     findings, sets = check(load_track(track), data.expanduser())
     _print_findings(findings)
@@ -67,15 +67,15 @@ def export(
     images: Annotated[ImageMode, Option(help="Generated images are never linked.")] = "link",
 ) -> None:
     """Write S1, S2, T1, dev and test for another framework."""
-    from missdet.bench.export import export
-    from missdet.bench.track import load_track
+    from missdet.bench.data.export import export
+    from missdet.bench.tracks.track import load_track
 
     counts = export(load_track(track), data.expanduser(), out, matrix, format, images)
     for name, count in counts.items():
         print(f"{out / name}: {count:,} images" if count else f"{name} is empty")
 
 
-def _print_findings(findings: list["Finding"]) -> None:
+def _print_findings(findings: list["ListStatus"]) -> None:
     for finding in findings:
         counts = f"{finding.images:,} images, {finding.boxes:,} boxes"
         print(

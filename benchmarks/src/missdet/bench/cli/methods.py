@@ -29,7 +29,7 @@ def methods(
     """List the methods with their papers, access and settings."""
     if context.invoked_subcommand:
         return
-    from missdet.bench.describing import describe_methods
+    from missdet.bench.methods.descriptions import describe_methods
 
     described = describe_methods(only, track)
     if as_json:
@@ -66,7 +66,7 @@ def _paragraph(method: dict[str, Any]) -> str:
 
 
 def _words(table: dict[str, Any]) -> str:
-    from missdet.bench.options import spelt
+    from missdet.bench.methods.sweeps import spelt
 
     return " ".join(f"{name}={spelt(value)}" for name, value in table.items())
 
@@ -80,7 +80,7 @@ def check(
     ] = None,
 ) -> None:
     """Try a method for a few steps: it trains, stays finite, repeats and resumes."""
-    from missdet.bench.checking import check_methods
+    from missdet.bench.method_check import check_methods
 
     passed = True
     for found in check_methods(method, detector, changes or ()):

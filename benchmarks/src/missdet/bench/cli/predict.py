@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from missdet.bench.cli import parse_ratio
+
 app = Typer()
 
 
@@ -23,7 +25,6 @@ def predict(
     """Run a trained detector on images, and write their boxes and pictures."""
     from missdet.bench import predicting
     from missdet.bench.finished import find_stage
-    from missdet.bench.options import parse_ratio
 
     stage = find_stage(run, method, parse_ratio(missing), seed)
     files = predicting.image_files(images)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from missdet.bench.cli import DataFolder
+from missdet.bench.cli import DataFolder, parse_ratio
 
 app = Typer()
 
@@ -36,9 +36,8 @@ def report(
     also: Annotated[Vector | None, Option(help="Save each figure in this format too.")] = None,
 ) -> None:
     """Make a page of a finished run, with its tables and the papers' figures."""
-    from missdet.bench.leaderboard import runs_page
-    from missdet.bench.options import parse_ratio
-    from missdet.bench.reporting import Choice, draw_figures
+    from missdet.bench.report.figures import Choice, draw_figures
+    from missdet.bench.report.page import runs_page
 
     choice = Choice(
         track=track,

@@ -13,11 +13,11 @@ from typing import Any
 from filelock import Timeout
 
 from missdet.bench.engines.processes import Inline, Separate, end
-from missdet.bench.jobs import Job
-from missdet.bench.progress import Bars
-from missdet.bench.stage import Stage
-from missdet.bench.state import Failure, mark, read_pulse
-from missdet.bench.stopping import Stopped
+from missdet.bench.engines.progress import Bars
+from missdet.bench.runs.jobs import Job
+from missdet.bench.runs.stage import Stage
+from missdet.bench.runs.status import Failure, mark, read_pulse
+from missdet.bench.worker.stopping import Stopped
 from missdet.splits import InputError
 
 MOST_WORKERS = 64
@@ -65,23 +65,23 @@ class Local:
         first = Separate() if self.isolate else Inline()
         self.slots, self.stages = [_Slot("", first)], stages
         try:
-            devices = first.call("usable_devices", self.devices).result()
+            devices = first.call("preflight:usable_devices", self.devices).result()
             self.slots = [_Slot(device) for device in (devices * self.workers)[:jobs]]
             if self.isolate or len(self.slots) == 1:
                 self.slots[0].worker = first
-                first.call("share_cores", len(self.slots))
+                first.call("preflight:share_cores", len(self.slots))
             for slot in self.slots:
                 slot.worker = slot.worker or self._new_worker()
             for check in "check_settings", "check_classes", "check_detectors":
-                first.call(check, stages).result()
+                first.call(f"preflight:{check}", stages).result()
         except BrokenProcessPool:
             assert isinstance(first, Separate)
             raise InputError(f"Nothing could start: {first.death()}.") from None
 
     def _new_worker(self) -> Separate:
         worker = Separate()
-        worker.call("share_cores", len(self.slots))
-        worker.call("check_settings", self.stages)
+        worker.call("preflight:share_cores", len(self.slots))
+        worker.call("preflight:check_settings", self.stages)
         return worker
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Failure | None]]:

@@ -9,10 +9,10 @@ import time
 from filelock import Timeout
 
 from missdet.bench.engines.cluster import Cluster
-from missdet.bench.jobs import Job
-from missdet.bench.results import Recorder, write_results
-from missdet.bench.state import Failure
-from missdet.bench.stopping import Stop, Stopped
+from missdet.bench.runs.jobs import Job
+from missdet.bench.runs.results import Recorder, write_results
+from missdet.bench.runs.status import Failure
+from missdet.bench.worker.stopping import Stop, Stopped
 
 
 def work(job: Job, cluster: Cluster, recorder: Recorder) -> None:
@@ -36,11 +36,11 @@ def work(job: Job, cluster: Cluster, recorder: Recorder) -> None:
 
 
 def _attempt(job: Job, device: str, stop: Stop) -> Failure | None:
-    from missdet.bench import worker
+    from missdet.bench.worker import execute
 
     while True:
         stop.check()
         try:
-            return worker.attempt(job, device, stop)
+            return execute.attempt(job, device, stop)
         except Timeout:  # another command is at this stage
             time.sleep(1)

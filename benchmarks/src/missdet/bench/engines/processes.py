@@ -1,9 +1,9 @@
 """Workers: a process that lives from job to job, or this process in its place."""
 
-import importlib
 import logging
 import multiprocessing
 import os
+import pkgutil
 import signal
 import threading
 from collections.abc import Callable
@@ -11,21 +11,21 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from missdet.bench.jobs import Job
-from missdet.bench.stopping import Stop
+from missdet.bench.runs.jobs import Job
+from missdet.bench.worker.stopping import Stop
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _stop, _busy = Stop(), threading.Lock()  # of a worker's own process
 
 
 def _call(function: str, *args: Any) -> Any:
-    """By name, so that the process that hands out the jobs needs no torch."""
-    return getattr(importlib.import_module("missdet.bench.worker"), function)(*args)
+    """By `module:name`, so that the process that hands out the jobs needs no torch."""
+    return pkgutil.resolve_name(f"missdet.bench.worker.{function}")(*args)
 
 
 def _attempt(job: Job, device: str) -> Any:
     with _busy:
-        return _call("attempt", job, device, _stop)
+        return _call("execute:attempt", job, device, _stop)
 
 
 def _begin() -> None:
@@ -50,7 +50,7 @@ class Separate:
     def __init__(self) -> None:
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _begin)
         others = multiprocessing.active_children()
-        self.pool.submit(_call, "usable_devices", [])  # starts it, and its imports
+        self.pool.submit(_call, "preflight:usable_devices", [])  # starts it, and its imports
         (self.process,) = set(multiprocessing.active_children()) - set(others)
 
     def call(self, function: str, *args: Any) -> Future[Any]:
@@ -89,7 +89,7 @@ class Inline:
 
     def start(self, job: Job, device: str, show: Callable[[Any], None]) -> Future[Any]:
         with (stop := Stop()).on(*_SIGNALS):
-            future = self.call("attempt", job, device, stop, show)
+            future = self.call("execute:attempt", job, device, stop, show)
         stop.check()
         return future
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError
 
-from missdet.bench.config import digest
 from missdet.bench.engines.cluster import Cluster
 from missdet.bench.engines.node import work
-from missdet.bench.jobs import Job
-from missdet.bench.results import Recorder
-from missdet.bench.stage import Output
-from missdet.bench.state import Failure, mark, read_failure, read_pulse
+from missdet.bench.hashing import digest
+from missdet.bench.runs.jobs import Job
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.results import Recorder
+from missdet.bench.runs.status import Failure, mark, read_failure, read_pulse
 from missdet.splits import InputError
 
 

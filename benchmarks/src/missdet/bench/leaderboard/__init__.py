@@ -1,9 +1,8 @@
 """The leaderboard: runs become entries, entries are verified, and tables and a page are built."""
 
-from missdet.bench.leaderboard.building import build, stale_files
-from missdet.bench.leaderboard.elsewhere import Elsewhere, draft_elsewhere
 from missdet.bench.leaderboard.entry import Credit, entry_folders
-from missdet.bench.leaderboard.own_runs import runs_page
+from missdet.bench.leaderboard.other_frameworks import Elsewhere, draft_elsewhere
+from missdet.bench.leaderboard.render.building import build, stale_files
 from missdet.bench.leaderboard.submitting import draft_runs, write_drafts
 from missdet.bench.leaderboard.verifying import verify
 
@@ -14,7 +13,6 @@ __all__ = [
     "draft_elsewhere",
     "draft_runs",
     "entry_folders",
-    "runs_page",
     "stale_files",
     "verify",
     "write_drafts",

@@ -45,7 +45,7 @@ class SplitFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class EntryRun:
     """One ratio with one seed."""
 
     missing: Ratio
@@ -100,7 +100,7 @@ class Entry:
     classes: tuple[str, ...]
     test: SetFacts
     splits: tuple[SplitFacts, ...]
-    runs: tuple[Run, ...]
+    runs: tuple[EntryRun, ...]
 
     def __post_init__(self) -> None:
         if not self.runs or len({(run.missing, run.seed) for run in self.runs}) < len(self.runs):

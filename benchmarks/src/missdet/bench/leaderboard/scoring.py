@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from missdet.bench.leaderboard.entry import DRAWS, MEANS, SCORES, Run, pack
-from missdet.bench.leaderboard.ground import Ground
+from missdet.bench.leaderboard.entry import DRAWS, MEANS, SCORES, EntryRun, pack
+from missdet.bench.leaderboard.track_truth import TrackTruth
 from missdet.evalkit import Draws, Scores, bootstrap
 
 
@@ -19,14 +19,16 @@ class Measured:
     draws: Draws | None = None
 
 
-def measure(detections: pl.DataFrame, ground: Ground) -> Measured:
+def measure(detections: pl.DataFrame, ground: TrackTruth) -> Measured:
     draws = bootstrap(
         ground.truth, detections, ground.track.protocol, metrics=["AP50"], draws=DRAWS
     )
     return Measured(draws.scores, draws)
 
 
-def with_scores(run: Run, measured: Measured, classes: Sequence[str], gone: Sequence[str]) -> Run:
+def with_scores(
+    run: EntryRun, measured: Measured, classes: Sequence[str], gone: Sequence[str]
+) -> EntryRun:
     scores = measured.scores
     means, intervals, packed = scores.summary(gone), {}, {}
     for name in MEANS:

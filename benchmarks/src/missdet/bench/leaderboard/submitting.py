@@ -12,26 +12,26 @@ from pathlib import Path
 import polars as pl
 
 from missdet.adapters.declaration import ACCESS
-from missdet.bench.config import digest
-from missdet.bench.fileindex import FileIndex
-from missdet.bench.leaderboard.cells import Series, read_series
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.track_data import TrackData
+from missdet.bench.hashing import digest
 from missdet.bench.leaderboard.entry import (
     METADATA,
     MOST_BYTES,
     Credit,
     Entry,
-    Run,
+    EntryRun,
     entry_json,
     parse_entry,
     slug,
 )
-from missdet.bench.leaderboard.ground import Ground
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
-from missdet.bench.results import stored_detections
-from missdet.bench.stage import Output
-from missdet.bench.track import load_track
-from missdet.bench.trackdata import TrackData
+from missdet.bench.leaderboard.series import Series, read_series
+from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.results import stored_detections
+from missdet.bench.tracks.track import load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
 from missdet.splits.text import read_bytes
@@ -52,11 +52,11 @@ class Draft:
 class Drafter:
     """Packs and scores one entry's detections. Runs that share a file share it in the entry."""
 
-    ground: Ground
+    ground: TrackTruth
     files: dict[str, bytes] = field(default_factory=dict)
     known: dict[Path, tuple[str, Measured]] = field(default_factory=dict)
 
-    def add(self, run: Run, source: Path, detections: pl.DataFrame) -> Run:
+    def add(self, run: EntryRun, source: Path, detections: pl.DataFrame) -> EntryRun:
         ground = self.ground
         if source not in self.known:
             name = f"miss{run.missing}-seed{run.seed}.parquet"
@@ -101,8 +101,8 @@ def draft_runs(
         raise InputError(f"--name fits one method; {out} has {some(chosen)}. Use --methods.")
 
     @cache
-    def load(argument: str) -> tuple[Ground, TrackData]:
-        ground = Ground(load_track(argument), data)
+    def load(argument: str) -> tuple[TrackTruth, TrackData]:
+        ground = TrackTruth(load_track(argument), data)
         return ground, TrackData(ground.parts, FileIndex(Output(out).file_index))
 
     drafts = []
@@ -142,7 +142,7 @@ def _choose(
     return chosen
 
 
-def _check(series: Series, ground: Ground, held: TrackData) -> None:
+def _check(series: Series, ground: TrackTruth, held: TrackData) -> None:
     """Refuse runs that did not see exactly the data whose fingerprints the entry will state."""
     remedy = "Submit with the data and the missdet that made the runs, or run them again."
     if series.first["truth"] != ground.test.fingerprint:

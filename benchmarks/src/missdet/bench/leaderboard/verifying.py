@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from missdet.bench.leaderboard.entry import METADATA, Entry, Run, read_entry, slug, unpack
-from missdet.bench.leaderboard.ground import Ground
+from missdet.bench.leaderboard.entry import METADATA, Entry, EntryRun, read_entry, slug, unpack
 from missdet.bench.leaderboard.packing import read_packed
 from missdet.bench.leaderboard.scoring import measure, with_scores
-from missdet.bench.track import FOLDER, Track, load_track
+from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.tracks.track import FOLDER, Track, load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
 
@@ -31,7 +31,7 @@ def verify(
 ) -> Iterator[Verdict]:
     """A verdict for each entry. `tracks` are the files of any tracks that are not built in."""
     own = {track.name: track for track in map(load_track, tracks)}
-    ground = cache(lambda name: Ground(_track(name, own), data))
+    ground = cache(lambda name: TrackTruth(_track(name, own), data))
     for folder in folders:
         try:
             entry = read_entry(folder)
@@ -60,7 +60,7 @@ def _check_files(entry: Entry, folder: Path) -> None:
         raise InputError(f"An entry holds only its metadata and detections. Remove {some(strays)}.")
 
 
-def _check_data(entry: Entry, ground: Ground) -> None:
+def _check_data(entry: Entry, ground: TrackTruth) -> None:
     dev = ground.parts.get("dev")
     if entry.test != ground.test and dev and entry.test.fingerprint == dev.dataset.fingerprint():
         raise InputError("It has dev scores. Only test scores can enter.")
@@ -81,7 +81,7 @@ def _check_data(entry: Entry, ground: Ground) -> None:
             )
 
 
-def _check_scores(entry: Entry, folder: Path, ground: Ground) -> None:
+def _check_scores(entry: Entry, folder: Path, ground: TrackTruth) -> None:
     measured = cache(lambda name: measure(read_packed(folder / name, ground.truth), ground))
     for run in entry.runs:
         where = f"miss{run.missing}, seed {run.seed}"
@@ -106,7 +106,7 @@ def _check_scores(entry: Entry, folder: Path, ground: Ground) -> None:
             raise InputError(f"The draws of {where} were changed. Submit the entry again.")
 
 
-def _figures(run: Run, entry: Entry) -> dict[str, float | None]:
+def _figures(run: EntryRun, entry: Entry) -> dict[str, float | None]:
     classes = {f"AP50 of {name}": ap for name, ap in zip(entry.classes, run.per_class, strict=True)}
     ends = {
         f"the {side} end of {name}": end

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from missdet.adapters.settings import Augment
 from missdet.detectors.batches import Images
-from missdet.detectors.geometry import constant
+from missdet.detectors.ops.geometry import constant
 
 _LUMA = (0.299, 0.587, 0.114)
 # A quarter turn of hue, about the grey axis.

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from missdet.adapters.batching import Batch, collate, sweep_order
+from missdet.adapters.cuda_graphs import Replayed
 from missdet.adapters.devices import Hardware
-from missdet.adapters.graphs import Replayed
 from missdet.adapters.imagesets import ImageSet
 from missdet.detectors.batches import EMPTY, Detections
 from missdet.detectors.interface import Detector

@@ -13,12 +13,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from missdet.adapters import augment, batching, inference
-from missdet.adapters.checkpoint import Checkpoint
+from missdet.adapters.atomic_files import replacing
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.imagesets import Data, ImageSet
-from missdet.adapters.loop import Loop, Loss, Progress, Training
 from missdet.adapters.settings import Augment, Schedule, Settings
-from missdet.adapters.store import replacing
+from missdet.adapters.training.checkpoint import Checkpoint
+from missdet.adapters.training.loop import Loop, Loss, Progress, Training
 from missdet.detectors.batches import Images
 from missdet.detectors.interface import Detector
 from missdet.detectors.settings import Sizing

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from missdet.detectors.batches import Images
-from missdet.detectors.fusing import fuse
+from missdet.detectors.ops.fusing import fuse
 from missdet.detectors.settings import FasterRcnnSettings
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from missdet.evalkit.matching import FALSE, checked, match, needless
-from missdet.evalkit.overlaps import Boxes, best_overlaps
+from missdet.evalkit.overlaps import BoxArrays, best_overlaps
 from missdet.evalkit.protocols import rules_of
 from missdet.splits.dataset import CORNERS, Dataset
 
@@ -42,7 +42,7 @@ def box_fates(
     for ranking in rankings:
         wrong[ranking.rows] = ranking.outcomes[0] == FALSE
     false = confident.filter(wrong).sort("score", descending=True, maintain_order=True)
-    strays, boxes = Boxes.of(false, truth), Boxes.of(truth.boxes, truth)
+    strays, boxes = BoxArrays.of(false, truth), BoxArrays.of(truth.boxes, truth)
 
     own, iou = best_overlaps(strays, boxes)
     fates[own[iou >= _NEAR]] = FATES.index("misplaced")

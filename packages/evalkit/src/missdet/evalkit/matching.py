@@ -6,7 +6,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from missdet.evalkit.overlaps import Boxes, Flags, Floats, Indices, area, best_overlaps, overlaps
+from missdet.evalkit.overlaps import (
+    BoxArrays,
+    Flags,
+    Floats,
+    Indices,
+    area,
+    best_overlaps,
+    overlaps,
+)
 from missdet.evalkit.protocols import THRESHOLDS, Protocol
 from missdet.splits.dataset import CORNERS, Dataset, conform
 
@@ -53,7 +61,7 @@ def needless(rules: Protocol) -> pl.Expr:
 def match(truth: Dataset, detections: pl.DataFrame, rules: Protocol) -> dict[str, Ranking]:
     """The ranking of each class."""
     detections = conform(detections, SCHEMA, "detections")
-    found, boxes = Boxes.of(detections, truth), Boxes.of(truth.boxes, truth)
+    found, boxes = BoxArrays.of(detections, truth), BoxArrays.of(truth.boxes, truth)
     optional = truth.boxes.select(needless(rules)).to_series().to_numpy()
 
     scores = detections["score"].to_numpy()
@@ -90,7 +98,7 @@ def _ranked(labels: Indices, scores: Floats) -> Indices:
 
 
 def _judge_as_voc(
-    found: Boxes, boxes: Boxes, optional: Flags, order: Indices, strict: bool
+    found: BoxArrays, boxes: BoxArrays, optional: Flags, order: Indices, strict: bool
 ) -> Verdicts:
     """A detection has one box, the one that it overlaps most. The first hit on a box is true."""
     best, iou = best_overlaps(found, boxes)
@@ -108,7 +116,7 @@ def _judge_as_voc(
     return outcomes, best
 
 
-def _judge_as_coco(found: Boxes, boxes: Boxes, optional: Flags, order: Indices) -> Verdicts:
+def _judge_as_coco(found: BoxArrays, boxes: BoxArrays, optional: Flags, order: Indices) -> Verdicts:
     """A detection takes the free box that it overlaps most, the last on a tie.
 
     Failing that, it is ignored if it lies in a crowd.

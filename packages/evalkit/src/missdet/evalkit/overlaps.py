@@ -15,7 +15,7 @@ Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Boxes:
+class BoxArrays:
     """N boxes: `corners` [4, N], and the places of their images and classes in the ground truth.
 
     Only boxes with the same number in `groups` are compared.
@@ -27,7 +27,7 @@ class Boxes:
     groups: Indices
 
     @classmethod
-    def of(cls, table: pl.DataFrame, truth: Dataset) -> "Boxes":
+    def of(cls, table: pl.DataFrame, truth: Dataset) -> "BoxArrays":
         """A table's boxes, grouped by image and class."""
         known = {"image": pl.Enum(truth.images["id"]), "label": pl.Enum(truth.classes)}
         codes = table.select(
@@ -42,7 +42,7 @@ class Boxes:
 
 
 def overlaps(
-    these: Boxes, those: Boxes, regions: Flags | None = None
+    these: BoxArrays, those: BoxArrays, regions: Flags | None = None
 ) -> Iterator[tuple[Indices, Indices, Floats]]:
     """Every pair within a group, in rounds of (rows of `these`, rows of `those`, IoU).
 
@@ -68,7 +68,7 @@ def overlaps(
         rows, cursors = rows[remaining], cursors[remaining] + 1
 
 
-def best_overlaps(these: Boxes, those: Boxes) -> tuple[Indices, Floats]:
+def best_overlaps(these: BoxArrays, those: BoxArrays) -> tuple[Indices, Floats]:
     """For each of `these`, the first of `those` in its group with the highest IoU, and that IoU."""
     best, highest = np.zeros(len(these.groups), np.int64), np.zeros(len(these.groups))
     for rows, others, iou in overlaps(these, those):

@@ -8,7 +8,7 @@ from pathlib import Path
 from missdet.splits.choices import Format, ImageMode, Rule, require_choice
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError, some
-from missdet.splits.manifest import FILE_NAME, Domain, ImageSet, Manifest, SplitRecord
+from missdet.splits.manifest import FILE_NAME, Domain, Manifest, SetRecord, SplitRecord
 from missdet.splits.output import output_folder
 from missdet.splits.partition import Split, split
 from missdet.splits.ratios import alphabetical, parse_missing
@@ -159,9 +159,9 @@ def _review(name: str, parts: Split, chosen: dict[str, tuple[str, ...]]) -> None
         log.warning("%s: T2 is empty, since the target has no box of a missing class.", name)
 
 
-def _sets(**parts: Dataset) -> dict[str, ImageSet]:
+def _sets(**parts: Dataset) -> dict[str, SetRecord]:
     return {
-        name: ImageSet(part.fingerprint(), tuple(part.images["id"].to_list()))
+        name: SetRecord(part.fingerprint(), tuple(part.images["id"].to_list()))
         for name, part in parts.items()
     }
 

@@ -27,7 +27,7 @@ class Domain:
 
 
 @dataclass(frozen=True)
-class ImageSet:
+class SetRecord:
     """The image ids of S1, S2, T1 or T2, and the fingerprint of that subset."""
 
     fingerprint: str
@@ -40,7 +40,7 @@ class SplitRecord:
 
     missing_classes: tuple[str, ...]
     control: bool
-    sets: dict[str, ImageSet]
+    sets: dict[str, SetRecord]
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,8 @@ def read_manifest(path: str | Path) -> Manifest:
         ) from None
 
 
-def _image_set(fingerprint: str, images: object) -> ImageSet:
-    return ImageSet(fingerprint, _names(images))
+def _image_set(fingerprint: str, images: object) -> SetRecord:
+    return SetRecord(fingerprint, _names(images))
 
 
 def _names(values: object) -> tuple[str, ...]:

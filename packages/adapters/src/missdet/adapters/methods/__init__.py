@@ -1,1 +1,4 @@
-"""The methods, each in a file of its own. The harness finds them without importing them."""
+"""The methods. The harness finds them without importing them.
+
+Each is one file, or a folder whose `__init__.py` is the method and whose other files are its parts.
+"""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from missdet.adapters import adversarial
-from missdet.adapters.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.blocks import adversarial
+from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.blocks.domains import part
+from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.adapters.declaration import method
-from missdet.adapters.domains import part
 from missdet.adapters.run import Run
-from missdet.adapters.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.detectors.batches import concat
 
 

@@ -7,16 +7,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from missdet.adapters import augment
+from missdet.adapters.blocks.domains import faster_rcnn, part
+from missdet.adapters.blocks.teacher import Lesson, Teaching, teach
 from missdet.adapters.declaration import method
-from missdet.adapters.domains import faster_rcnn, part
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
-from missdet.adapters.teacher import Lesson, Teaching, teach
 from missdet.detectors.batches import Features, Images, Losses, concat
-from missdet.detectors.faster_rcnn import FasterRcnn
-from missdet.detectors.heads import class_deltas
-from missdet.detectors.rpn import OBJECT
-from missdet.detectors.sampling import image_mean
+from missdet.detectors.faster_rcnn.heads import class_deltas
+from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.faster_rcnn.rpn import OBJECT
+from missdet.detectors.ops.sampling import image_mean
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from missdet.adapters import adversarial
-from missdet.adapters.adversarial import domain_loss, location_mean, middle, reverse
 from missdet.adapters.batching import Batch
+from missdet.adapters.blocks import adversarial
+from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.blocks.domains import faster_rcnn, part
 from missdet.adapters.declaration import method
-from missdet.adapters.domains import faster_rcnn, part
 from missdet.adapters.run import Run
 from missdet.detectors.batches import EMPTY, concat
-from missdet.detectors.sampling import image_mean
+from missdet.detectors.ops.sampling import image_mean
 
 
 @dataclass(frozen=True, kw_only=True)

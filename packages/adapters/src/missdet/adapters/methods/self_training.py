@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from missdet.adapters.boxtables import BoxTable
+from missdet.adapters.blocks.box_tables import BoxTable
+from missdet.adapters.blocks.pseudo_labels import Staged, train_in_stages
 from missdet.adapters.declaration import method
 from missdet.adapters.inference import detect
-from missdet.adapters.pseudo_labels import Staged, train_in_stages
 from missdet.adapters.run import Run
 
 

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from missdet.adapters import adversarial
-from missdet.adapters.adversarial import domain_errors, domain_loss, location_mean, middle, reverse
 from missdet.adapters.batching import Batch
+from missdet.adapters.blocks import adversarial
+from missdet.adapters.blocks.adversarial import (
+    domain_errors,
+    domain_loss,
+    location_mean,
+    middle,
+    reverse,
+)
+from missdet.adapters.blocks.domains import part
 from missdet.adapters.declaration import method
-from missdet.adapters.domains import part
 from missdet.adapters.run import Run
 from missdet.detectors.batches import Images, concat
 

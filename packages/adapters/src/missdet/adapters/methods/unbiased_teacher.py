@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
-from missdet.adapters.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""A track's data: getting it, reading it, checking it, and each method's share of it."""

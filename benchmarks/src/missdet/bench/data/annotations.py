@@ -1,0 +1,76 @@
+"""Reading the data sets that a track's `files` name, each once.
+
+Cityscapes' boxes come from thousands of masks, so they are also stored for the next run.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from missdet.adapters.atomic_files import replacing
+from missdet.bench.code_hash import code_digest
+from missdet.bench.files import stamps
+from missdet.bench.hashing import digest
+from missdet.splits import Dataset, InputError, cityscapes, read
+from missdet.splits.reading import locate
+
+
+def absent_path(root: Path, file: str) -> str | None:
+    """The path that one of a track's `files` needs, unless it is there."""
+    try:
+        locate(_spec(root, file))
+    except InputError:
+        return _spec(root, file.rpartition("@")[0] or file)
+    return None
+
+
+def _spec(root: Path, file: str) -> str:
+    return str(root / os.path.expanduser(file))  # noqa: PTH111
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A data set's two tables in a folder. Deleting it costs only the time to read them again."""
+
+    folder: Path
+    dataset: Dataset
+
+    def save(self) -> None:
+        for name, table in ("boxes", self.dataset.boxes), ("images", self.dataset.images):
+            if not (file := self.folder / f"{name}.parquet").exists():
+                with replacing(file) as partial:
+                    table.write_parquet(partial)
+
+
+class Lists:
+    def __init__(self, root: Path, store: Path | None = None) -> None:
+        self.root, self.store = root, store
+        self.datasets: dict[str, Dataset] = {}
+        self.to_store: dict[str, Stored] = {}  # nothing is written here, for the sake of dry runs
+
+    def read(self, file: str) -> Dataset:
+        if file not in self.datasets:
+            self.datasets[file] = self._read(file)
+        return self.datasets[file]
+
+    def _read(self, file: str) -> Dataset:
+        path, split = locate(spec := _spec(self.root, file))
+        if self.store is None or not (path / "gtFine").is_dir():
+            return read(spec)
+        folder = self.store / digest(
+            str(path), split, _state(path), code_digest(cityscapes.__name__)
+        )
+        tables = [folder / "images.parquet", folder / "boxes.parquet"]
+        if all(table.exists() for table in tables):
+            images, boxes = (pl.read_parquet(table, glob=False) for table in tables)
+            return Dataset.build(images, boxes, cityscapes.LABELS.values())
+        self.to_store[file] = Stored(folder, read(spec))
+        return self.to_store[file].dataset
+
+
+def _state(root: Path) -> list[tuple[str, int, int, int]]:
+    """Changes when a mask does, and when a city's folder gains or loses an image."""
+    masks = root.glob("gtFine/*/*/*_gtFine_instanceIds.png")
+    return stamps(sorted(map(str, [*masks, *root.glob("leftImg8bit*/*/*")])))

@@ -1,0 +1,73 @@
+"""A track's sets as folders that another framework can train on."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.sets import load_parts
+from missdet.bench.data.track_data import TrackData
+from missdet.bench.tracks.track import Track
+from missdet.splits import Dataset, missing_classes, parse_matrix, split, writing, wrong_sizes
+from missdet.splits.choices import Format, ImageMode
+from missdet.splits.output import output_folder
+
+
+def export(
+    track: Track,
+    root: Path,
+    out: Path,
+    matrix: str = "miss20",
+    format: Format = "coco",
+    images: ImageMode = "link",
+) -> dict[str, int]:
+    """Write `missN/S1`, `S2` and `T1`, `dev` and `test`, and give the images in each.
+
+    An empty set gets no folder. Generated images have no lasting place to link to, so are copied.
+    """
+    ratios = parse_matrix(matrix)
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = load_parts(track, root, Path(scratch))
+        data = TrackData(parts, FileIndex(Path(scratch, "index")))
+        folders = _folders(data, ratios)
+        with output_folder(out, data.digests) as staging:
+            for name, part in parts.items():
+                part.make_files()
+                mode = "copy" if part.generated and images == "link" else images
+                # Without a COCO file's own numbers, a class has the same one in every folder.
+                dataset = replace(_as_files(data.sets[name]), category_ids={})
+                whole = writing.prepared(dataset, format, mode, name)
+                for folder, (origin, ids) in folders.items():
+                    if origin == name and len(ids):
+                        writing.export(whole.subset(ids), staging / folder, format, mode)
+    return {folder: len(ids) for folder, (_, ids) in folders.items()}
+
+
+def _folders(data: TrackData, ratios: list[int]) -> dict[str, tuple[str, pl.Series]]:
+    """Each folder's set and images. The split comes first, since YOLO drops crowd boxes."""
+    folders = {}
+    for ratio in ratios:
+        cut = split(data.sets["source"], data.sets["target"], missing_classes(data.classes, ratio))
+        folders[f"miss{ratio}/S1"] = "source", cut.s1.images["id"]
+        folders[f"miss{ratio}/S2"] = "source", cut.s2.images["id"]
+        folders[f"miss{ratio}/T1"] = "target", cut.t1.images["id"]
+    scored = [name for name in ("dev", "test") if name in data.sets]
+    return folders | {name: (name, data.sets[name].images["id"]) for name in scored}
+
+
+def _as_files(dataset: Dataset) -> Dataset:
+    """Sizes and boxes in the pixels of the files, where those are reduced copies."""
+    reduced = wrong_sizes(dataset)
+    scales = reduced.select(
+        image="id",
+        x=pl.col("file_width") / pl.col("width"),
+        y=pl.col("file_height") / pl.col("height"),
+    )
+    boxes = dataset.boxes.join(scales, on="image", how="left", maintain_order="left").with_columns(
+        pl.col(f"{axis}1", f"{axis}2") * pl.col(axis).fill_null(1) for axis in "xy"
+    )
+    sizes = reduced.select("id", width="file_width", height="file_height")
+    images = dataset.images.update(sizes.cast({pl.Int64: pl.Float64}), on="id")
+    return replace(dataset, images=images, boxes=boxes.drop("x", "y"))

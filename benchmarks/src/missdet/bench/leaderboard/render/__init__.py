@@ -1,0 +1,1 @@
+"""From entries to rankings, tables, plots and the site."""

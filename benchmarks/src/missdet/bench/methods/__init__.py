@@ -1,0 +1,1 @@
+"""Finding methods, chaining them, and filling in their settings."""

@@ -1,0 +1,15 @@
+"""A method as the harness knows it, without importing its file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from missdet.adapters.declaration import Declaration
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    module: str
+    function: str
+    file: Path
+    declared: Declaration

@@ -1,0 +1,1 @@
+"""Showing a run: the terminal's table, the page and the papers' figures."""

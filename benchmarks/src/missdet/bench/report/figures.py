@@ -1,0 +1,165 @@
+"""The papers' figures, drawn from a finished run."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import ceil
+from operator import itemgetter
+from pathlib import Path
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from missdet.adapters.atomic_files import replacing
+from missdet.bench.code_hash import code_digest
+from missdet.bench.config import Table
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.sets import load_parts
+from missdet.bench.data.track_data import TrackData
+from missdet.bench.files import whole_parquet
+from missdet.bench.finished import Finished, having, scored_cells
+from missdet.bench.hashing import digest
+from missdet.bench.report.cdg_claims import Claims, examine, plot_claims
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.results import stored_detections
+from missdet.bench.tracks.track import load_track
+from missdet.evalkit.charts import plot_counts
+from missdet.evalkit.counts import named_sets
+from missdet.evalkit.drawing import draw_detections
+from missdet.evalkit.figures import save_figure
+from missdet.evalkit.tables import write_table
+from missdet.splits import InputError, split
+
+log = logging.getLogger(__name__)
+
+USUAL_RATIO = 20  # of the DCIP paper's pictures
+USUAL_THRESHOLD = 0.8  # self-training's default, whose module would import torch
+_COLUMNS = 4  # the most methods in one figure, beside the ground truth
+_REMEDY = "Name that run's data with --data, or run missdet bench again."
+_setting = itemgetter("track", "detector", "on")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """What the figures show."""
+
+    track: str | None = None  # by name; by default each
+    on: str | None = None  # "test" or "dev"; by default both
+    methods: Sequence[str] = ()  # rows by name; by default all
+    missing: int | None = None  # by default the ratio nearest to USUAL_RATIO
+    seed: int | None = None  # by default the lowest
+    images: Sequence[str] | int = 4  # ids, or how many
+    min_score: float = 0.5
+
+
+def draw_figures(
+    out: Path, folder: Path, data: Path | None, choice: Choice, suffix: str = ".png"
+) -> dict[str, Path]:
+    """PNG files by caption, for each track, detector and scored set in `out` whose data is there.
+
+    With another `suffix`, each has a copy of that kind beside it.
+    """
+    output = Output(out.absolute())
+    cells = scored_cells(output)
+    for key in "track", "on", "missing", "seed":
+        cells = having(cells, key, getattr(choice, key))
+    if choice.methods:
+        cells = [c for name in choice.methods for c in having(cells, "method", name, "--methods")]
+    drawn = {}
+    for setting, group in groupby(sorted(cells, key=_setting), _setting):
+        stem = folder / re.sub(r"[^\w-]", "_", "-".join(setting))
+        try:
+            figures = _Figures(output, data, _shown(list(group), bool(choice.methods)), stem)
+        except InputError as error:
+            log.warning("No figures of %s: %s", setting[0], error)
+            continue
+        for name, figure, caption in figures.all(choice):
+            for ending in {".png", suffix}:
+                save_figure(figure, f"{stem}-{name}{ending}")
+            drawn[caption] = Path(f"{stem}-{name}.png")
+    return drawn
+
+
+def _shown(cells: list[Table], ordered: bool) -> list[Table]:
+    """A cell for each method at one ratio and seed. No score has a say in the choice."""
+    ratio = min((cell["missing"] for cell in cells), key=lambda r: (abs(r - USUAL_RATIO), -r))
+    cells = having(cells, "missing", ratio)
+    cells = having(cells, "seed", min(cell["seed"] for cell in cells))
+    if not ordered:
+        cells.sort(key=lambda c: (c["access"] == "oracle", bool(c["stages"][1:]), c["method"]))
+    return [
+        min(having(cells, "method", name), key=lambda c: (c["settings"].count("="), c["settings"]))
+        for name in dict.fromkeys(cell["method"] for cell in cells)
+    ]
+
+
+class _Figures:
+    """Those of one track, detector and scored set."""
+
+    def __init__(self, out: Output, data: Path | None, cells: list[Table], stem: Path) -> None:
+        self.out, self.cells, self.stem, first = out, cells, stem, cells[0]
+        self.on, self.gone, self.protocol = first["on"], first["missing_classes"], first["protocol"]
+        self.title = "{track}, {detector}, miss{missing}, seed {seed}, on {on}".format(**first)
+        self.track = load_track(first["track_argument"], first["detector"])
+        parts = load_parts(self.track, data, out.generated)
+        self.data = TrackData(parts, FileIndex(out.file_index))
+        scored = self.data.sets.get(self.on)
+        if scored is None or {cell["truth"] for cell in cells} != {scored.fingerprint()}:
+            raise InputError(f"its {self.on} set is not the one that was scored. {_REMEDY}")
+        self.truth = scored
+
+    def all(self, choice: Choice) -> Iterator[tuple[str, Figure, str]]:
+        sets = named_sets(split(self.data.sets["source"], self.data.sets["target"], self.gone))
+        counts = plot_counts(sets | {self.on: self.truth}, self.gone)
+        yield "counts", counts, f"{self.title}: each class's boxes and images in each set."
+        self.data.parts[self.on].make_files()
+        each = ceil(len(self.cells) / ceil(len(self.cells) / _COLUMNS))
+        for page, start in enumerate(range(0, len(self.cells), each), 1):
+            yield f"detections-{page}", *self._detections(self.cells[start:][:each], choice)
+        if (stage := self._stage("cdg")) and (claims := self._claims(stage)):
+            write_table(claims.correlations, f"{self.stem}-cdg-correlations.csv", decimals=3)
+            write_table(claims.labels, f"{self.stem}-cdg-labels.csv", decimals=2)
+            yield "cdg", plot_claims(claims), f"{self.title}: {claims}"
+
+    def _detections(self, cells: list[Table], choice: Choice) -> tuple[Figure, str]:
+        found = {cell["method"]: stored_detections(self.out, cell) for cell in cells}
+        figure = draw_detections(
+            self.truth,
+            found,
+            choice.images,
+            missing=self.gone,
+            min_score=choice.min_score,
+            protocol=self.protocol,
+        )
+        names = ", ".join(c["method"] + f" ({c['settings']})" * bool(c["settings"]) for c in cells)
+        return figure, f"{self.title}: detections of {names}, from score {choice.min_score:g}."
+
+    def _stage(self, method: str) -> Finished | None:
+        names = (name for cell in self.cells for name in cell["stages"])
+        name = next((name for name in names if name.rpartition("-")[0] == method), None)
+        return Finished.read(self.out, name) if name else None
+
+    def _claims(self, stage: Finished) -> Claims | None:
+        source, images = self.data.samples("source"), self.data.samples(self.on).unlabelled
+        if source.digest != stage.described["data"]["source"]:
+            log.warning("No CDG figure: the source is not the one that it saw. %s", _REMEDY)
+            return None
+        ids = self.truth.images["id"].to_list()
+        name = digest(images.digest, ids, code_digest("missdet.bench.report.cdg_candidates"))
+        if not whole_parquet(file := self.out.stage(stage.name) / f"candidates-{name}.parquet"):
+            from missdet.bench.report.cdg_candidates import candidate_table
+
+            log.warning("%s: learning CDG's dictionaries, and judging its candidates.", self.title)
+            self.data.parts["source"].make_files()
+            with replacing(file) as partial:
+                candidate_table(stage, source, images, ids).write_parquet(partial)
+        candidates = pl.read_parquet(file, glob=False)
+        return examine(self.truth, candidates, self._threshold(), self.protocol)
+
+    def _threshold(self) -> float:
+        """Of the softmax labels: that of the run's self-training, else the track's."""
+        if stage := self._stage("self-training"):
+            return stage.described["settings"]["threshold"]
+        return self.track.settings("self-training", {}).get("threshold", USUAL_THRESHOLD)

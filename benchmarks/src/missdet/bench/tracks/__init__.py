@@ -1,0 +1,1 @@
+"""Tracks: how their TOML files are read, and the built-in ones."""

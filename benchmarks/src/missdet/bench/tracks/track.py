@@ -1,0 +1,179 @@
+"""A track: the data, classes, protocol, detector and settings of one comparison, from TOML."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from missdet.adapters.settings import Augment
+from missdet.bench.config import Table, fill, merge, read_toml
+from missdet.bench.synthetic.glyphs import Glyphs
+from missdet.detectors.settings import DETECTORS, DetectorSettings, named
+from missdet.evalkit import PROTOCOLS
+from missdet.splits import InputError
+
+FOLDER = Path(__file__).parent
+PARTS = ("source", "target", "dev", "test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Where one of a track's sets comes from: files, or the renderer."""
+
+    files: tuple[str, ...] = ()  # data sets to join, relative to the data folder
+    render: Glyphs | None = None
+    plates: Literal["train", "dev", "test"] | None = None  # UC3M-LP's rule on its two lists
+    rename: dict[str, str] = field(default_factory=dict)
+    other_classes: Literal["refuse", "background", "drop-image"] = "refuse"
+    drop_empty: bool = False  # leave out images with no object of the track's classes
+    leave_out: tuple[str, ...] = ()  # image ids
+    span: tuple[int, int] | None = None  # each file's first and last image, from 1, in id order
+    reduced: bool = False  # allow smaller copies of the images that keep the aspect ratio
+    longer_side: int | None = None  # larger images are first reduced to this
+    cartoon: bool = False
+
+    def __post_init__(self) -> None:
+        if bool(self.files) == bool(self.render):
+            raise ValueError("give either `files` or `render`")
+        if self.plates and len(self.files) != 2:
+            raise ValueError("`plates` needs two files: the lists train and val")
+        if self.render and (self.span or self.leave_out or self.longer_side or self.cartoon):
+            raise ValueError("`span`, `leave_out`, `longer_side` and `cartoon` are for `files`")
+        if self.span and not 1 <= self.span[0] <= self.span[1]:
+            raise ValueError("`span` is the first and the last image, counted from 1")
+        if self.longer_side is not None and self.longer_side < 1:
+            raise ValueError("`longer_side` must be at least 1 pixel")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    name: str
+    note: str = ""  # printed under the table
+    obtain: str = ""  # how to get the data
+    partial: bool = False  # use the images that are there, whatever the official counts
+    classes: tuple[str, ...] = ()  # by default, the source's
+    protocol: str = "voc07"
+    source: Part
+    target: Part
+    dev: Part | None = None
+    test: Part
+    rows: tuple[str, ...] = ("source-only", "unbiased-teacher", "+dcip", "upper-bound")
+    matrix: str = "miss10..50"  # unless --matrix is given
+    base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
+    detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
+    sizing: Table = field(default_factory=dict)  # for every detector
+    augment: Table = field(default_factory=dict)
+    schedule: Table = field(default_factory=dict)  # for every method
+    methods: dict[str, Table] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("`classes` names a class twice")
+        if self.protocol not in PROTOCOLS:
+            raise ValueError(f"the protocol must be one of {', '.join(PROTOCOLS)}")
+        if not self.classes and any(part.render for part in self.parts.values()):
+            raise ValueError("rendered sets need `classes`")
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {name: part for name in PARTS if (part := getattr(self, name))}
+
+    @property
+    def files(self) -> list[str]:
+        """Every data set that the track reads, once."""
+        return list(dict.fromkeys(file for part in self.parts.values() for file in part.files))
+
+    def settings(self, method: str, changes: Table) -> Table:
+        """A method's table: the track's schedule, then its own table, then `--set`."""
+        own = {k: v for k, v in self.methods.get(method, {}).items() if k != "after"}
+        shared = {"schedule": changes.get("schedule", {})}
+        return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
+
+    def detector_settings(self, name: str, changes: Table) -> DetectorSettings:
+        """A named detector. The track's adjustments are for its own detector only."""
+        if (preset := named(name)) is None:
+            known = ", ".join([*DETECTORS, "and BACKBONE-fpn for any timm backbone"])
+            raise InputError(f"--detector: there is no detector '{name}'. There are: {known}.")
+        own = self.detector if name == self.detector.get("name") else {}
+        if "name" in changes.get("detector", {}):
+            raise InputError("--set cannot change detector.name. Use --detector.")
+        table = merge(asdict(preset), {"sizing": self.sizing}, own, changes.get("detector", {}))
+        table.pop("name", None)
+        return fill(type(preset), table, "The detector")
+
+    def augment_settings(self, changes: Table) -> Augment:
+        return fill(Augment, merge(self.augment, changes.get("augment", {})), "[augment]")
+
+
+def track_file(name: str, beside: Path = Path()) -> Path:
+    """The file of a built-in track, or of a user's own."""
+    file = beside / name if name.lower().endswith(".toml") else FOLDER / f"{name}.toml"
+    if not file.is_file():
+        known = ", ".join(sorted(path.stem for path in FOLDER.glob("*.toml")))
+        raise InputError(f"There is no track '{name}'. Give a TOML file or one of: {known}.")
+    return file
+
+
+def load_track(name: str, detector: str | None = None) -> Track:
+    """A track, with its `[with.DETECTOR]` laid over it where it has one for that detector."""
+    file = track_file(name)
+    table = {"name": file.stem, **_table(file, ())}
+    overlays = table.pop("with", {})
+    if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
+        raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
+    table = _liken(merge(table, overlays.get(detector or _detector_name(table), {})), file)
+    if isinstance(table.get("methods"), dict):
+        table["methods"] = _liken(table["methods"], file)
+    return fill(Track, table, str(file))
+
+
+def _detector_name(table: Table) -> str | None:
+    detector = table.get("detector")
+    return str(detector["name"]) if isinstance(detector, dict) and "name" in detector else None
+
+
+def _liken(tables: Table, file: Path) -> Table:
+    """A table with `like = "other"` starts as a copy of that one beside it."""
+
+    def whole(name: str, path: tuple[str, ...]) -> Any:
+        if not isinstance(table := tables[name], dict) or "like" not in table:
+            return table
+        if (like := str(table["like"])) in path or not isinstance(tables.get(like), dict):
+            raise InputError(f"{file}: [{name}] cannot be like '{like}'. Name a table beside it.")
+        return merge(whole(like, (*path, like)), {k: v for k, v in table.items() if k != "like"})
+
+    return {name: whole(name, (name,)) for name in tables}
+
+
+def _table(file: Path, path: tuple[Path, ...]) -> Table:
+    """A file's table, on top of the track that it `extends`."""
+    if file.resolve() in path:
+        raise InputError(f"{file} extends itself. Name another track.")
+    table = read_toml(file)
+    for key in table.keys() & {"rows", "base"}:
+        table[key] = _anchored(table[key], file.parent)
+    for part in map(table.get, PARTS):
+        if isinstance(part, dict) and isinstance(part.get("files"), str):
+            part["files"] = [part["files"]]
+    if "extends" not in table:
+        return table
+    parent = _table(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))
+    parent.pop("name", None)
+    if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
+        # With data of its own, a track takes only the settings.
+        for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial"):
+            parent.pop(key, None)
+    if _detector_name(table) not in (None, _detector_name(parent)):
+        parent.pop("detector", None)  # its changes were for that detector
+    return merge(parent, table)
+
+
+def _anchored(chains: Any, folder: Path) -> Any:
+    """With the paths of methods' files starting from `folder`, as that of `extends` does."""
+    if isinstance(chains, list):
+        return [_anchored(chain, folder) for chain in chains]
+    if not isinstance(chains, str):
+        return chains  # for `fill` to refuse
+    path = r"[^\s,+][^,+]*\.py"
+    return re.sub(path, lambda m: str(folder / os.path.expanduser(m[0])), chains)  # noqa: PTH111

@@ -1,0 +1,108 @@
+"""Rough time and disk for stages that have yet to train."""
+
+import copy
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import torch
+
+from missdet.adapters.devices import Hardware
+from missdet.bench.config import Table
+from missdet.bench.files import read_json
+from missdet.bench.hashing import digest
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.stage import Stage
+from missdet.bench.runs.status import read_pulse
+from missdet.bench.worker.preflight import checked_detector, usable_devices
+from missdet.bench.worker.training import stage_settings
+from missdet.detectors.batches import Boxes, Images
+from missdet.detectors.settings import DetectorSettings
+
+_CPU_SIDE = 400  # one step on larger images keeps a CPU for longer than a dry run should take
+
+
+class Cost(NamedTuple):
+    seconds: float | None  # None where there is nothing to go by
+    bytes: int
+
+
+class _Past(NamedTuple):
+    method: str
+    images: int
+    seconds: float
+    bytes: float
+
+
+def _images(schedule: Table, sets: int) -> int:
+    """Drawn in training, if a method with target data takes a batch from each domain."""
+    return schedule["steps"] * schedule["batch"] * schedule["accumulate"] * min(sets, 2)
+
+
+def _history(out: Output) -> dict[str, list[_Past]]:
+    """The finished stages, by a hash of their detector."""
+    history = defaultdict(list)
+    for file in out.stages.glob("*/stage.json"):
+        if "bytes" in (stage := read_json(file)):
+            steps = [out.steps / name for name in stage["steps"]]
+            size = stage["bytes"] + sum(step.stat().st_size for step in steps if step.exists())
+            images = _images(stage["settings"]["schedule"], len(stage["data"]) - 1)
+            past = _Past(stage["method"], images, stage["seconds"], size)
+            history[digest(stage["detector"])].append(past)
+    return history
+
+
+def _probe(settings: DetectorSettings, classes: int, batch: int, device: str) -> float | None:
+    """Seconds for each image in a few training passes over noise."""
+    hardware, sizing = Hardware.choose(device, settings.precision), settings.sizing
+    height = max(sizing.short)
+    if hardware.device.type == "cpu" and height > _CPU_SIDE:
+        return None
+    width, height = (side + -side % sizing.pad for side in (min(sizing.long, 2 * height), height))
+    sizes = torch.tensor([[width, height]] * batch).float()
+    images = Images(torch.rand(batch, 3, height, width), sizes)
+    box = torch.tensor([0.2 * width, 0.2 * height, 0.6 * width, 0.8 * height]).repeat(batch, 1, 1)
+    truth = Boxes(box, torch.zeros(batch, 1, dtype=torch.long), torch.ones(batch, 1))
+    images, truth = hardware.move((images, truth))
+    detector = copy.deepcopy(checked_detector(settings, classes)).to(hardware.device).train()
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        with hardware.autocast():
+            loss = torch.stack(detector.losses(detector.features(images), truth)).sum()
+        loss.backward()
+        loss.item()  # waits for a GPU
+        times.append(time.perf_counter() - start)
+    return min(times) / batch
+
+
+def estimate(stages: Sequence[Stage], out: Output, devices: list[str] | None) -> list[Cost]:
+    """From the folder's finished stages with the same detector, by preference of the same method.
+
+    Without any, the detector is timed on the first of `devices`, unless that is None.
+    """
+    history, probe = _history(out), cache(_probe)
+
+    def whole(stage: Stage) -> Cost:
+        schedule, classes = stage_settings(stage).schedule, len(stage.classes)
+        images = _images(vars(schedule), 1 + (stage.method.declared.access != "source"))
+        alike = history[digest(stage.inputs["detector"])]
+        alike = [past for past in alike if past.method == stage.method.name] or alike
+        if drawn := sum(past.images for past in alike):
+            seconds = images * sum(past.seconds for past in alike) / drawn
+            return Cost(seconds, round(sum(past.bytes for past in alike) / len(alike)))
+        state = checked_detector(stage.detector, classes).state_dict()
+        size = 2 * sum(tensor.nbytes for tensor in state.values())  # a step's, and the stage's
+        if devices is None:
+            return Cost(None, size)
+        each = probe(stage.detector, classes, min(schedule.batch, 8), usable_devices(devices)[0])
+        return Cost(each and each * images, size)
+
+    kinds = [(stage.method, stage.detector, repr(stage.settings)) for stage in stages]
+    known = {kind: whole(stage) for kind, stage in dict(zip(kinds, stages, strict=True)).items()}
+    return [
+        Cost(seconds and max(0, seconds - read_pulse(out, stage.name).seconds), size)
+        for stage, (seconds, size) in zip(stages, map(known.__getitem__, kinds), strict=True)
+    ]

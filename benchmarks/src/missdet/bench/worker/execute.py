@@ -1,0 +1,132 @@
+"""Doing a job: training its stage, detecting with it, and marking a failure."""
+
+import json
+import traceback
+from collections.abc import Callable
+
+import torch
+from filelock import FileLock
+
+from missdet.adapters import imagesets
+from missdet.adapters.atomic_files import replacing
+from missdet.adapters.devices import Hardware
+from missdet.adapters.errors import AccessError, DivergedError
+from missdet.adapters.training.loop import Progress
+from missdet.bench.methods.loading import blame
+from missdet.bench.methods.method import Method
+from missdet.bench.runs import provenance
+from missdet.bench.runs.jobs import (
+    Job,
+    require_planned_code,
+    require_planned_data,
+    require_planned_images,
+)
+from missdet.bench.runs.output import FORMAT
+from missdet.bench.runs.status import Failure, disk_full, mark
+from missdet.bench.worker.detection import detection_table
+from missdet.bench.worker.journal import Journal, journal
+from missdet.bench.worker.stopping import Stop
+from missdet.bench.worker.training import load_detector, train
+from missdet.splits import InputError
+
+
+def attempt(
+    job: Job, device: str, stop: Stop, show: Callable[[Progress], None] = lambda now: None
+) -> Failure | None:
+    """Do a job, or mark why not. Raises filelock's Timeout if another process has its stage."""
+    name, out = job.stage.name, job.out
+    out.stage(name).mkdir(parents=True, exist_ok=True)
+    with FileLock(out.lock(name), timeout=0):
+        try:
+            out.failure(name).unlink(missing_ok=True)
+            _execute(job, device, stop, show)
+        except (Exception, SystemExit) as error:
+            imagesets.forget_decoded()  # a changed file may have got into it
+            status = "diverged" if isinstance(error, DivergedError) else "failed"
+            cause = disk_full(error, out.root) or _cause(error, job.stage.method)
+            return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
+    return None
+
+
+def _cause(error: BaseException, method: Method) -> str:
+    text = str(error).strip().partition("\n")[0]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
+        return "out of memory; try fewer --workers, a smaller schedule.batch or graphs = false"
+    ours = isinstance(error, DivergedError | AccessError | InputError)
+    return text if ours else blame(error, method).partition("\n")[0]
+
+
+def _execute(job: Job, device: str, stop: Stop, show: Callable[[Progress], None]) -> None:
+    stage, out = job.stage, job.out
+    require_planned_code(stage, job.evaluation)
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+    hardware = Hardware.choose(device, stage.detector.precision)
+    with journal(out, stage.name, _device_name(hardware)) as notes:
+
+        def report(now: Progress) -> None:
+            stop.at_once = False
+            notes.report(now)
+            show(now)
+            stop.at_once = not now.total  # outside a training loop, there is nothing to save
+            stop.check()
+
+        try:
+            if not out.trained(stage.name):
+                report(Progress("load", 0, 0, {}))
+                _train(job, hardware, report, notes)
+            if job.evaluation and not out.detected(stage.name, job.evaluation.name):
+                report(Progress("detect", 0, 0, {}))
+                _detect(job, hardware)
+        finally:
+            stop.at_once = False
+    if hardware.device.type == "cuda":
+        torch.cuda.empty_cache()  # other workers may share the GPU
+
+
+def _train(
+    job: Job, hardware: Hardware, report: Callable[[Progress], None], notes: Journal
+) -> None:
+    stage, out = job.stage, job.out
+    require_planned_data(out, stage)
+    for file in out.stage(stage.name).glob("detections-*"):  # made with weights since damaged
+        file.unlink()
+    run = train(stage, out, hardware, report, job.save_seconds)
+    try:
+        require_planned_data(out, stage)
+    except InputError:
+        for path in run.stored:  # they may have seen either form of the image
+            path.unlink(missing_ok=True)
+        raise
+    description = {
+        "format": FORMAT,
+        "method": stage.method.name,
+        "settings": run.settings,
+        **stage.inputs,
+        "steps": [path.name for path in run.stored],
+        "bytes": out.weights(stage.name).stat().st_size,
+        "versions": provenance.versions(),
+        "commit": job.commit,
+        "device": _device_name(hardware),
+        "seconds": notes.seconds,
+    }
+    with replacing(out.description(stage.name)) as partial:
+        partial.write_text(json.dumps(description, indent=1, default=vars))
+
+
+def _detect(job: Job, hardware: Hardware) -> None:
+    stage, out = job.stage, job.out
+    assert job.evaluation
+    detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.name))
+    images, ids = job.evaluation.images, job.evaluation.ids
+    table = detection_table(detector, stage.detector.sizing, stage.classes, images, ids, hardware)
+    require_planned_images(out, [images])
+    with replacing(out.detections(stage.name, job.evaluation.name)) as partial:
+        table.write_parquet(partial)
+
+
+def _device_name(hardware: Hardware) -> str:
+    gpu = hardware.device.type == "cuda"
+    name = torch.cuda.get_device_name(hardware.device) if gpu else str(hardware.device)
+    threads = "" if gpu else f", {torch.get_num_threads()} threads"
+    return f"{name}{threads}, {'bf16' if hardware.bf16 else 'float32'}"

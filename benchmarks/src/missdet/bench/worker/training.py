@@ -1,0 +1,71 @@
+"""Training one stage. This module and all that it imports are part of every stage's hash."""
+
+import copy
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+
+from missdet.adapters.devices import Hardware, derive
+from missdet.adapters.imagesets import Data
+from missdet.adapters.run import Run, save_tensors
+from missdet.adapters.settings import Settings
+from missdet.adapters.training.loop import Progress
+from missdet.bench.hashing import digest
+from missdet.bench.methods.loading import load_method, method_settings
+from missdet.bench.runs.output import Output
+from missdet.bench.runs.stage import Stage
+from missdet.detectors.build import build
+from missdet.detectors.interface import Detector
+from missdet.detectors.settings import DetectorSettings
+
+
+@lru_cache(1)
+def blank_detector(settings: DetectorSettings, classes: int) -> Detector:
+    """Shared, so copy it: that is several times as fast as building another."""
+    return build(settings, classes, load=False)
+
+
+def load_detector(settings: DetectorSettings, classes: int, weights: Path) -> Detector:
+    detector = copy.deepcopy(blank_detector(settings, classes))
+    detector.load_state_dict(load_file(weights))
+    return detector
+
+
+def train(
+    stage: Stage,
+    out: Output,
+    hardware: Hardware,
+    report: Callable[[Progress], None],
+    save_seconds: float = 120,
+) -> Run:
+    """Run the stage's method on the data that it may see, and store the weights it ends with."""
+    if stage.parent:
+        detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.parent))
+    else:
+        torch.manual_seed(derive(stage.seed, "detector"))
+        detector = build(stage.detector, len(stage.classes))
+    sets = {name: samples.image_set() for name, samples in stage.grant.sets.items()}
+    run = Run(
+        detector=detector,
+        data=Data(sets, stage.grant.missing),
+        classes=stage.classes,
+        settings=stage_settings(stage),
+        sizing=stage.detector.sizing,
+        augment=stage.augment,
+        hardware=hardware,
+        seed=stage.seed,
+        folder=out.steps,
+        key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs),
+        report=report,
+        save_seconds=save_seconds,
+    )
+    load_method(stage.method)[0](run, run.settings)
+    save_tensors(run.detector.state_dict(), out.weights(stage.name))
+    return run
+
+
+def stage_settings(stage: Stage) -> Settings:
+    return method_settings(stage.method, stage.settings)

@@ -1,0 +1,175 @@
+"""The one training loop: optimiser, precision, averaging and progress."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from missdet.adapters.batching import Stream
+from missdet.adapters.cuda_graphs import Replayed
+from missdet.adapters.devices import Hardware, derive
+from missdet.adapters.errors import DivergedError
+from missdet.adapters.settings import Schedule
+from missdet.adapters.training.checkpoint import Checkpoint
+
+Loss = Callable[..., Mapping[str, Tensor]]
+"""Takes a batch from each stream and gives named losses. Their means are summed."""
+
+_REPORT_SECONDS = 0.25  # reading the losses makes a GPU wait, so it is not done at every step
+
+
+class Progress(NamedTuple):
+    step: str
+    done: int
+    total: int
+    losses: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Training:
+    """What to train, and on what."""
+
+    name: str
+    schedule: Schedule
+    loss: Loss
+    streams: Sequence[Stream]
+    model: nn.Module
+    extras: nn.Module = field(default_factory=nn.Module)  # trained and stored, but not averaged
+    teacher: nn.Module | None = None  # a copy of the model, which follows its moving average
+    after_backward: Callable[[int], None] | None = None  # sees each step's unclipped gradients
+    static: bool = False  # the loss reads no value from the device, and keeps no state in Python
+
+
+class Loop:
+    """Trains step by step. Randomness and data follow from the seed, the name and the step."""
+
+    def __init__(self, training: Training, hardware: Hardware, seed: int, iteration: Tensor):
+        self.training, self.hardware, self.iteration = training, hardware, iteration
+        self.seed, self.schedule = derive(seed, training.name), training.schedule
+        self.trained = nn.ModuleList([training.model, training.extras]).to(hardware.device).train()
+        self.parameters = [p for p in self.trained.parameters() if p.requires_grad]
+        self.optimiser = _optimiser(self.trained, self.parameters, self.schedule)
+        self.average = training.teacher
+        if self.average is None and self.schedule.average:
+            self.average = copy.deepcopy(training.model)
+        self.averaged = _moving(training.model, self.average)
+        self.replayed = training.static and self.schedule.graphs and hardware.device.type == "cuda"
+        self.backward = Replayed(self._backward) if self.replayed else self._backward
+        self.done = 0
+
+    def _backward(self, batches: Sequence[Any]) -> tuple[list[str], Tensor]:
+        with self.hardware.autocast():
+            named = self.training.loss(*batches)
+        losses = torch.stack([loss.float().mean() for loss in named.values()])
+        (losses.sum() / self.schedule.accumulate).backward()
+        return list(named), losses.detach()
+
+    def step(self, passes: Sequence[Sequence[Any]]) -> tuple[list[str], Tensor]:
+        """One update from each pass's batches. Gives the losses, then the gradient's norm."""
+        self.hardware.seed(derive(self.seed, "step", self.done))
+        self.iteration.fill_(self.done)
+        self.optimiser.zero_grad(set_to_none=not self.replayed)  # graphs point at the gradients
+        for batches in passes:
+            names, losses = self.backward(batches)
+        if self.training.after_backward:
+            self.training.after_backward(self.done)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.schedule.clip, foreach=True)
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["share"] * self.schedule.rate_at(self.done)
+        self.optimiser.step()
+        if self.averaged[0]:
+            torch._foreach_lerp_(*self.averaged, 1 - self.schedule.average)
+        self.done += 1
+        return [*names, "gradient"], torch.cat([losses, norm[None]])
+
+    def _draw(self, step: int) -> list[list[Any]]:
+        passes, streams = self.schedule.accumulate, self.training.streams
+        return [
+            [draw(derive(self.seed, "stream", n), position) for n, draw in enumerate(streams)]
+            for position in range(step * passes, (step + 1) * passes)
+        ]
+
+    def run(self, report: Callable[[Progress], None], checkpoint: Checkpoint) -> None:
+        """Train to the schedule's end, and leave the result, averaged if so set, in the model.
+
+        `report` may raise to stop the training, which then saves first.
+        """
+        if state := checkpoint.load():
+            self.done = state["done"]
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+        total, unread = self.schedule.steps, []
+        read, saved = -math.inf, time.monotonic()
+        with closing(self.hardware.feed(self._draw, range(self.done, total))) as feed:
+            for passes in feed:
+                names, values = self.step(passes)
+                unread.append(values)
+                if (
+                    time.monotonic() < read + min(_REPORT_SECONDS, checkpoint.seconds)
+                    and self.done < total
+                ):
+                    continue
+                losses, unread, read = self._read(names, unread), [], time.monotonic()
+                try:
+                    report(Progress(self.training.name, self.done, total, losses))
+                except BaseException:
+                    checkpoint.save(self._state())
+                    raise
+                if read >= saved + checkpoint.seconds:
+                    checkpoint.save(self._state())
+                    saved = time.monotonic()
+        self.optimiser.zero_grad()
+        for mean, current in zip(*self.averaged, strict=True):
+            current.copy_(mean)
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        average = self.average or nn.Module()
+        return {"trained": self.trained, "average": average, "optimiser": self.optimiser}
+
+    def _state(self) -> dict[str, Any]:
+        """No random state and no data position: both follow from the step."""
+        return {"done": self.done} | {k: part.state_dict() for k, part in self._parts().items()}
+
+    def _read(self, names: list[str], unread: list[Tensor]) -> dict[str, float]:
+        """The means of the last steps' values, all of which must be finite."""
+        values = torch.stack(unread).cpu()
+        for step, row in enumerate(values.tolist(), self.done - len(unread) + 1):
+            for name, value in zip(names, row, strict=True):
+                if not math.isfinite(value):
+                    raise DivergedError(
+                        f"{name!r} became {value} at step {step} of {self.training.name!r}; "
+                        "try a lower schedule.rate"
+                    )
+        return dict(zip(names, values.mean(0).tolist(), strict=True))
+
+
+def _optimiser(
+    trained: nn.Module, parameters: list[nn.Parameter], schedule: Schedule
+) -> torch.optim.Optimizer:
+    slow = {id(p) for name, p in trained.named_parameters() if ".backbone." in name}
+    groups = [
+        {"params": [p for p in parameters if id(p) in slow], "share": schedule.backbone_rate},
+        {"params": [p for p in parameters if id(p) not in slow], "share": 1.0},
+    ]
+    shared: dict[str, Any] = {"weight_decay": schedule.weight_decay, "fused": True}
+    if schedule.optimiser in ("adam", "adamw"):
+        kind = torch.optim.AdamW if schedule.optimiser == "adamw" else torch.optim.Adam
+        return kind(groups, betas=(schedule.momentum, 0.999), **shared)
+    nesterov = schedule.optimiser == "nesterov"
+    return torch.optim.SGD(groups, momentum=schedule.momentum, nesterov=nesterov, **shared)
+
+
+def _moving(model: nn.Module, average: nn.Module | None) -> tuple[list[Tensor], list[Tensor]]:
+    """The average's and the model's tensors that training changes, in pairs."""
+    if average is None:
+        return [], []
+    names = [name for name, parameter in model.named_parameters() if parameter.requires_grad]
+    names += [name for name, _ in model.named_buffers() if ".running_" in name]
+    means, currents = average.state_dict(), model.state_dict()
+    return [means[name] for name in names], [currents[name] for name in names]

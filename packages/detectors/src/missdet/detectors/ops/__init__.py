@@ -1,0 +1,1 @@
+"""Operations on boxes, maps and layers that any family can use."""

@@ -1,0 +1,58 @@
+"""Non-maximum suppression for a batch, with results of a fixed shape."""
+
+from importlib.util import find_spec
+
+import torch
+import torchvision
+from torch import Tensor
+
+from missdet.detectors.batches import EMPTY, Detections
+from missdet.detectors.ops.geometry import take, wider_than
+
+HAS_KERNEL = find_spec("triton") is not None
+"""Whether CUDA tensors are suppressed without a wait for the device."""
+
+
+def nms(
+    boxes: Tensor, scores: Tensor, valid: Tensor, groups: Tensor | None, overlap: float, count: int
+) -> tuple[Tensor, Tensor]:
+    """The best `count` of the valid [B, N, 4] boxes that no better one overlaps.
+
+    Boxes compete only within their group, which is a number from 0. Returns [B, count] indices,
+    best first, and which of those slots are filled.
+    """
+    order = scores.where(valid, -torch.inf).argsort(dim=1, descending=True, stable=True)
+    if groups is not None:
+        boxes = boxes + (groups * (boxes.amax((1, 2))[:, None] + 1))[..., None]
+    boxes, counts = take(boxes, order), valid.sum(1)
+    if boxes.is_cuda and HAS_KERNEL:
+        from missdet.detectors.ops.nms_kernel import survivors
+    else:
+        survivors = _survivors
+    kept = survivors(boxes, counts, overlap, min(count, boxes.shape[1]))
+    return order.gather(1, kept.clamp(min=0)), kept >= 0
+
+
+def best_detections(candidates: Detections, above: float, count: int) -> Detections:
+    """The best `count` candidates scored over `above`, after suppression within each class."""
+    xyxy, labels, scores = candidates
+    kept, filled = nms(xyxy, scores, (scores > above) & wider_than(xyxy, 1e-2), labels, 0.5, count)
+    return Detections(
+        take(xyxy, kept) * filled[..., None],
+        labels.gather(1, kept).where(filled, EMPTY),
+        scores.gather(1, kept) * filled,
+    )
+
+
+def _survivors(boxes: Tensor, counts: Tensor, overlap: float, count: int) -> Tensor:
+    """[B, count] positions among each image's first `counts` sorted boxes, padded with -1."""
+    kept = torch.full((len(boxes), count), -1, device=boxes.device)
+    ranks = -torch.arange(boxes.shape[1], dtype=boxes.dtype, device=boxes.device)
+    for image, total in enumerate(counts.tolist()):
+        # A box's fate depends only on better ones, so a prefix that yields enough is exact.
+        prefix, found = 0, kept[image, :0]
+        while prefix < total and len(found) < count:
+            prefix = min(total, max(512, 2 * count, 3 * prefix))
+            found = torchvision.ops.nms(boxes[image, :prefix], ranks[:prefix], overlap)[:count]
+        kept[image, : len(found)] = found
+    return kept

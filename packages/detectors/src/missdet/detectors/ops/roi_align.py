@@ -1,0 +1,121 @@
+"""Reading a batch's feature maps at chosen places: RoIAlign, and the patches around cells.
+
+Both are sparse linear maps of the cells, so both run as `embedding_bag`, forward and backward,
+on channels-last features in any precision.
+"""
+
+from itertools import accumulate
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from missdet.detectors.batches import Features
+from missdet.detectors.ops.geometry import area, constant
+
+_POINTS = 2  # sampling points along each side of a bin
+# On one map up to this size a dense product beats the sparse one, and by far on tensor cores.
+_DENSE_CELLS, _TENSOR_CORE_CELLS = 400, 4096
+
+
+class _Mix(torch.autograd.Function):
+    """out[i] = sum over t of weights[i, t] * rows[index[i, t]]."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(index, weights)
+        ctx.rows = len(rows)
+        return F.embedding_bag(index, rows.detach(), per_sample_weights=weights, mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        # The transposed map is a set of bags too: no atomic additions, so it repeats exactly.
+        index, weights = ctx.saved_tensors
+        rows, order = index.flatten().sort(stable=True)
+        starts = torch.searchsorted(rows, torch.arange(ctx.rows, device=rows.device))
+        summed = F.embedding_bag(
+            order // index.shape[1],
+            gradient.contiguous(),
+            starts,
+            per_sample_weights=weights.flatten()[order],
+            mode="sum",
+        )
+        return summed, None, None
+
+
+def _mix(cells: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    """From [B, cells, C], the weighted sums of the cells at [B, ..., taps], as [B, ..., C]."""
+    images, count, channels = cells.shape
+    first = torch.arange(0, images * count, count, device=cells.device)
+    taps = index.shape[-1]
+    rows = (index.flatten(1) + first[:, None]).int().view(-1, taps)
+    mixed = _Mix.apply(cells.flatten(0, 1), rows, weights.to(cells.dtype).reshape(-1, taps))
+    return mixed.view(*index.shape[:-1], channels)
+
+
+def _layout(features: Features) -> tuple[Tensor, Tensor, Tensor]:
+    """Each map's height, its width, and the index of its first cell."""
+    heights, widths = zip(*(level.shape[2:] for level in features.maps), strict=True)
+    starts = (0, *accumulate(h * w for h, w in zip(heights, widths, strict=True)))
+    device = features.sizes.device
+    return constant(heights, device), constant(widths, device), constant(starts[:-1], device)
+
+
+def patches(features: Features, cell: Tensor) -> Tensor:
+    """[B, S, 9, C]: the 3x3 cells around each of [B, S], zero past a map's edge."""
+    heights, widths, starts = _layout(features)
+    level = torch.bucketize(cell, starts, right=True)[..., None] - 1
+    height, width, within = heights[level], widths[level], cell[..., None] - starts[level]
+    tap = torch.arange(9, device=cell.device)
+    y, x = within // width + tap // 3 - 1, within % width + tap % 3 - 1
+    inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+    index = (starts[level] + y * width + x).where(inside, cell[..., None])
+    return _mix(features.cells, index[..., None], inside[..., None])
+
+
+def _taps(low: Tensor, high: Tensor, cells: Tensor | int, bins: int) -> tuple[Tensor, Tensor]:
+    """Along one axis, the cells that each bin reads and their weights: [B, R, bins, taps]."""
+    steps = (torch.arange(bins * _POINTS, device=low.device) + 0.5) / (bins * _POINTS)
+    points = low - 0.5 + steps * (high - low)
+    share = ((points >= -1) & (points <= cells)) / _POINTS
+    points = points.clamp(min=0).clamp(max=cells - 1).nan_to_num()
+    before = points.long()
+    past = (points - before) * share
+    index = torch.stack([before, (before + 1).clamp(max=cells - 1)], -1)
+    shape = (*low.shape[:2], bins, 2 * _POINTS)
+    return index.view(shape), torch.stack([share - past, past], -1).view(shape)
+
+
+def roi_align(features: Features, boxes: Tensor, strides: tuple[int, ...], bins: int) -> Tensor:
+    """Aligned RoIAlign of [B, R, 4] boxes, as [B, R, bins, bins, C].
+
+    `strides` are those of the first maps. With several, a box's size picks its map (FPN's Eq. 1).
+    """
+    cells = features.cells
+    most = _TENSOR_CORE_CELLS if cells.is_cuda and cells.dtype == torch.bfloat16 else _DENSE_CELLS
+    if len(strides) == 1 and cells.shape[1] <= most:
+        return _dense_roi_align(cells, boxes / strides[0], features.maps[0].shape[2:], bins)
+    octave = (area(boxes).sqrt() / (14 * strides[0])).log2().add(1e-6).nan_to_num()
+    level = octave.clamp(0, len(strides) - 1).long()[..., None]
+    height, width, start = (values[level] for values in _layout(features))
+    x1, y1, x2, y2 = (boxes / constant(strides, boxes.device)[level]).split(1, -1)
+    (y, down), (x, across) = _taps(y1, y2, height, bins), _taps(x1, x2, width, bins)
+    row = start[..., None] + y * width[..., None]
+    index = row[:, :, :, None, :, None] + x[:, :, None, :, None, :]
+    return _mix(cells, index.flatten(-2), _outer(down, across))
+
+
+def _outer(down: Tensor, across: Tensor) -> Tensor:
+    """[B, R, bins, Y] and [B, R, bins, X] give [B, R, bins, bins, Y * X]."""
+    return (down[:, :, :, None, :, None] * across[:, :, None, :, None, :]).flatten(-2)
+
+
+def _dense_roi_align(cells: Tensor, boxes: Tensor, shape: torch.Size, bins: int) -> Tensor:
+    x1, y1, x2, y2 = boxes.split(1, -1)
+    axes = []
+    for low, high, size in (y1, y2, shape[0]), (x1, x2, shape[1]):
+        index, weights = _taps(low, high, size, bins)
+        spread = weights.new_zeros(*index.shape[:3], size).scatter_add_(3, index, weights)
+        axes.append(spread.to(cells.dtype))
+    return (_outer(*axes).flatten(1, 3) @ cells).view(*boxes.shape[:2], bins, bins, -1)

@@ -1,0 +1,1 @@
+"""The YOLO11 family. It needs ultralytics, which is an extra."""
