@@ -13,12 +13,12 @@ from missdet.adapters.devices import Hardware
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
+from missdet.bench.finished import Finished
 from missdet.bench.matrix import run_matrix
 from missdet.bench.plan import Request
 from missdet.bench.runs.output import Output
 from missdet.bench.tracks.track import load_track
 from missdet.bench.worker.detection import detection_table
-from missdet.bench.worker.training import load_detector
 from missdet.detectors.batches import EMPTY, Detections, Images
 from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.evalkit import score
@@ -56,8 +56,8 @@ def main(argv: list[str]) -> None:
     row = run_matrix(Request(matrix="miss20", on="dev", methods="source-only", **vars(options)))
     track, out = load_track(options.track), Output(options.out)
     data = TrackData(load_parts(track, options.data, out.generated), FileIndex(out.file_index))
-    settings, truth = track.detector_settings(row["detector"][0], {}), data.sets["dev"]
-    ours = load_detector(settings, len(data.classes), out.weights(row["stage"][0]))
+    stage = Finished.read(out, row["stage"][0])
+    settings, ours, truth = stage.detector_settings, stage.detector(), data.sets["dev"]
     # The weights were trained with an aligned pooler.
     torchvision.ops.poolers.roi_align = lambda *a, **k: torchvision.ops.roi_align(
         *a, **k, aligned=True

@@ -43,7 +43,6 @@ def _entry(number: int, random: np.random.Generator) -> Entry:
             seconds=100,
             stages=tuple(f"{each} {ratio} {seed}" for each in sorted({0, number})),
             scores=dict.fromkeys(SCORES, level),
-            intervals=dict.fromkeys(MEANS, (level - 2, level + 2)),
             per_class=tuple(random.uniform(40, 90, len(CLASSES)).round(3)),
             draws={name: pack(random.normal(level, 1, DRAWS)) for name in MEANS},
         )

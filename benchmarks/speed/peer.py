@@ -11,7 +11,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
 from missdet.detectors.faster_rcnn.model import FasterRcnn
-from missdet.detectors.ops.fusing import ConvRelu, FoldedBlock, FoldedConv
+from missdet.detectors.ops.fusing import ConvRelu, FoldedBlock, FoldedConv, FoldedNorm
 
 
 class Setting(NamedTuple):
@@ -45,7 +45,7 @@ class _Block(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(*(_unfused(conv, setting) for conv in block.convs))
         self.layers[-1] = self.layers[-1][:-1]  # the last ReLU follows the sum
-        self.shortcut = _unfused(block.shortcut, setting)
+        self.shortcut = _unfused(block.downsample, setting)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.layers(x).add_(self.shortcut(x)).relu_()
@@ -55,15 +55,17 @@ def _unfused(module: nn.Module, setting: Setting) -> nn.Module:
     """The module with each convolution, frozen norm and ReLU on its own again."""
     if isinstance(module, FoldedBlock):
         return _Block(module, setting)
-    if isinstance(module, ConvRelu):
-        return nn.Sequential(module.conv, nn.ReLU(inplace=True))
-    if isinstance(module, FoldedConv):
+    if isinstance(module, FoldedNorm):  # it goes with its convolution
+        return nn.Identity()
+    if isinstance(module, ConvRelu | FoldedConv):
         width, inputs, size, _ = module.weight.shape
         conv = nn.Conv2d(inputs, width, size, *module.geometry, bias=False)
         conv.weight = module.weight
+        if isinstance(module, ConvRelu):
+            conv.bias = module.bias
+            return nn.Sequential(conv, nn.ReLU(inplace=True))
         norm = nn.BatchNorm2d(width) if setting.fused_norm else FrozenBatchNorm2d(width)
-        own = {"weight": module.scale.flatten() * (1 + norm.eps) ** 0.5, "bias": module.shift}
-        norm.requires_grad_(False).load_state_dict(norm.state_dict() | own)
+        norm.requires_grad_(False).load_state_dict(module.norm.state_dict())
         return nn.Sequential(conv, norm, *[nn.ReLU(inplace=True)] * module.relu)
     for name, child in module.named_children():
         setattr(module, name, _unfused(child, setting))

@@ -25,9 +25,9 @@ from missdet.splits import InputError
 def test_a_stage_and_a_record_keep_what_made_them(tiny):
     tiny.run("+joint", save_seconds=0)
     [record] = read_records(out := Output(tiny.out))
-    assert record["track_argument"] == str(tiny.track)
-    assert record["methods_argument"] == "unbiased-teacher+joint"
-    stage = json.loads(out.description(name := record["stages"][0]).read_text())
+    assert record.track_argument == str(tiny.track)
+    assert record.methods_argument == "unbiased-teacher+joint"
+    stage = json.loads(out.record_file(name := record.stages[0]).read_text())
     assert stage["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert stage["commit"] == commit()
     assert stage["seconds"] > 0
@@ -81,7 +81,7 @@ def test_estimates_come_from_a_probe_and_then_from_finished_stages(tiny):
     real = size(tiny.out / "stages") + size(tiny.out / "steps")
     assert guess.bytes == pytest.approx(real, rel=0.1)
     assert estimates() == [None]
-    took = json.loads(Output(tiny.out).description(stage).read_text())["seconds"]
+    took = json.loads(Output(tiny.out).record_file(stage).read_text())["seconds"]
     [longer] = estimates(changes=["source-only.schedule.steps=20"])
     assert longer == (pytest.approx(10 * took), pytest.approx(real, rel=0.1))
 

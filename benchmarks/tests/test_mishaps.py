@@ -179,7 +179,7 @@ def test_a_worker_with_other_code_refuses(tiny, monkeypatch):
         return attempt(replace(job, stage=replace(job.stage, code="other")), *rest)
 
     monkeypatch.setattr(execute, "attempt", planned_elsewhere)
-    assert "The code of source-only has changed" in tiny.run()["cause"][0]
+    assert "The code of source-only or its detector has changed" in tiny.run()["cause"][0]
     assert not list(tiny.out.glob("stages/*/*.safetensors"))
 
 

@@ -20,7 +20,7 @@ from missdet.adapters.methods.d_adapt.category_adaptor import (
     target_rows,
 )
 from missdet.adapters.methods.d_adapt.crops import Cutter
-from missdet.adapters.methods.d_adapt.proposals import Proposed, starting_backbone
+from missdet.adapters.methods.d_adapt.proposals import Proposed
 from missdet.adapters.settings import Augment, Schedule
 from missdet.detectors.batches import EMPTY, Boxes
 from missdet.detectors.faster_rcnn.model import FasterRcnn
@@ -170,7 +170,7 @@ def test_the_adaptors_start_from_the_pretrained_weights_with_nothing_frozen(tmp_
     pretrained = timm.create_model("resnet10t").state_dict()
     save_file(pretrained, file := tmp_path / "model.safetensors")
     settings = replace(DETECTORS["resnet18-s8"], backbone="resnet10t", weights=str(file))
-    backbone = starting_backbone(FasterRcnn(replace(settings, frozen_stride=4), 3, load=False), 32)
+    backbone = FasterRcnn(replace(settings, frozen_stride=4), 3, load=False).starting_backbone(32)
     assert backbone.strides[-1] == 32
     assert all(torch.equal(x, pretrained[name]) for name, x in backbone.body.state_dict().items())
     assert all(parameter.requires_grad for parameter in backbone.parameters())

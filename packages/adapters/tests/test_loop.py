@@ -58,6 +58,32 @@ def test_rates():
     assert Schedule(steps=10, rate=1, decay="cosine").rate_at(5) == pytest.approx(0.5)
 
 
+def test_the_inverse_decay_follows_the_step_and_not_its_share(make_run):
+    # (1 + 15 × step)^−0.75 is 1, 1/8 and 31^−0.75.
+    schedule = replace(DESCENT, decay="inverse", gamma=15)
+    assert replace(schedule, steps=1000).rate_at(1) == pytest.approx(1 / 8)
+    moved = weight_after(make_run(Settings()), schedule, lambda _: 1.0)
+    assert moved == pytest.approx(-(1 + 1 / 8 + 0.076117), abs=1e-5)
+
+
+@pytest.mark.parametrize("multiplier", [0, 0.25, 1])
+def test_only_the_backbone_has_its_learning_rate_multiplied(make_run, multiplier):
+    run = make_run(Settings())
+    detector, extras = run.detector, nn.Linear(1, 1)
+    everything = nn.ModuleDict({"detector": detector, "extras": extras})
+    before = copy.deepcopy(everything.state_dict())
+
+    def loss(_):
+        return {"slope 1": sum(parameter.sum() for parameter in everything.parameters())}
+
+    schedule = replace(DESCENT, steps=1, backbone_rate=multiplier)
+    run.train("w", schedule, loss, lambda *_: torch.zeros(1), extras=extras)
+    slow = {id(parameter) for parameter in detector.backbone.parameters()}
+    for name, parameter in everything.named_parameters():
+        step = multiplier if id(parameter) in slow else 1
+        torch.testing.assert_close(parameter.detach(), before[name] - step)
+
+
 def test_steps_replay_until_their_inputs_change(make_run):
     computed = []
 

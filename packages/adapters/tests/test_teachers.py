@@ -38,8 +38,11 @@ def lesson(run):
 
 def test_hard_labels_train_no_regression(run, lesson):
     losses = hard_losses(run, lesson, run.detector.features(hard_views(run, lesson)), 1)
-    assert [len(losses["source"]), len(losses["target"])] == [8, 4]
-    losses["target"].sum().backward()
+    on_source = dict.fromkeys(("objectness", "anchor_box", "category", "box"), 8)
+    counts = {f"source {name}": count for name, count in on_source.items()}
+    counts |= {"target objectness": 4, "target category": 4}
+    assert {name: len(term) for name, term in losses.items()} == counts
+    (losses["target objectness"] + losses["target category"]).sum().backward()
     assert run.detector.predict.classifier.weight.grad.any()
     assert run.detector.predict.regressor.weight.grad is None
 
@@ -62,7 +65,7 @@ def test_soft_losses_by_hand(run, lesson, favoured, box):
     run.detector.predict.classifier.bias.data = torch.tensor([0.4, 0.1, 0.1, 0.4]).log()
     losses = distil(run.detector, run.detector.features(lesson.target), lesson)
     expected = [0.693147, 0, 0.8 * 0.916291 + 0.2 * 2.302585, box]
-    assert [loss.mean().item() for loss in losses] == pytest.approx(expected, rel=1e-5)
+    assert [loss.mean().item() for loss in losses.values()] == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_mask_zeroes_whole_blocks():

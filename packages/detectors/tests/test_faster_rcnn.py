@@ -108,7 +108,7 @@ def test_a_box_weight_scales_only_its_own_losses():
     none, once, twice = losses(0.0), losses(1.0), losses(2.0)
     assert none.box[0] == none.anchor_box[0] == 0 < once.box[0]
     assert none.category[0] > 0  # the background still counts
-    for zero, one, two in zip(none, once, twice, strict=True):
+    for zero, one, two in zip(none.values(), once.values(), twice.values(), strict=True):
         torch.testing.assert_close(two - one, one - zero)
         assert one[1] == two[1]
 

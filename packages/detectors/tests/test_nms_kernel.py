@@ -12,7 +12,7 @@ triton = pytest.importorskip("triton")
 def test_the_interpreted_kernel_equals_torchvision():
     script = """
 import torch
-from missdet.detectors import nms, nms_kernel
+from missdet.detectors.ops import nms, nms_kernel
 torch.manual_seed(0)
 corner = torch.rand(3, 150, 2) * 50
 boxes = torch.cat([corner, corner + 5 + torch.rand(3, 150, 2) * 30], 2)

@@ -42,6 +42,7 @@ def test_the_loss_is_ultralytics_own(pair):
     }
     box, category, spread = theirs.train().loss(batch)[0]
     losses = ours.train().losses(ours.features(images), TRUTH)
+    assert list(losses) == ["category", "box"]
     torch.testing.assert_close(losses.category.sum(), category, rtol=1e-3, atol=0)
     torch.testing.assert_close(losses.box.sum(), box + spread, rtol=1e-3, atol=0)
     halved = ours.losses(ours.features(images), TRUTH._replace(weights=TRUTH.weights / 2))

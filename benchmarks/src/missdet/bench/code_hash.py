@@ -50,7 +50,7 @@ def _parse(source: bytes, file: Path) -> ast.Module:
 def _imports(file: Path, home: Path | None) -> set[Path]:
     """Our modules, and those of its author, that a file imports anywhere.
 
-    `home` is the outside method's file that led to it, and None for a module of ours.
+    `home` is the user's file that led to it, and None for a module of ours.
     """
     found: set[Path | None] = set()
     for node in ast.walk(syntax(file)):
@@ -99,7 +99,6 @@ def require_unedited(*sources: str | Path) -> None:
 
 
 def _reached(sources: Iterable[str | Path]) -> set[Path]:
-    ours = [Path(root) for root in missdet.__path__]
     reached: set[Path] = set()
     for source in sources:
         start = module_file(source) if isinstance(source, str) else source
@@ -109,5 +108,20 @@ def _reached(sources: Iterable[str | Path]) -> set[Path]:
         while waiting:
             if (file := waiting.pop()) not in reached:
                 reached.add(file)
-                waiting += _imports(file, start if set(file.parents).isdisjoint(ours) else None)
+                waiting += _imports(file, None if _is_ours(file) else start)
     return reached
+
+
+def authors_files(file: Path) -> list[Path]:
+    """A user's file and those of theirs that it imports. None for a file of ours."""
+    return sorted(each for each in _reached([file]) if not _is_ours(each))
+
+
+def authors_digest(file: Path) -> str:
+    """Like `code_digest`, but the same under every version of missdet."""
+    return digest(sorted(map(_own_digest, authors_files(file))))
+
+
+@cache
+def _is_ours(file: Path) -> bool:
+    return any(Path(root) in file.parents for root in missdet.__path__)

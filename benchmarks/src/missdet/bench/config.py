@@ -1,5 +1,6 @@
 """The one config system: dataclasses filled from TOML tables."""
 
+import json
 import keyword
 import tomllib
 from collections.abc import Mapping
@@ -44,7 +45,7 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
         for field in known
         if field.default is not MISSING and is_dataclass(field.default)
     }
-    named = {key + "_" * keyword.iskeyword(key): value for key, value in table.items()}
+    named = {f"{key}_" if keyword.iskeyword(key) else key: value for key, value in table.items()}
     values = merge(defaults, named)
     try:
         return TypeAdapter(kind).validate_python(values, extra="forbid")
@@ -57,3 +58,8 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
         siblings = defaults.get(str(problem["loc"][0])) or [field.name for field in known]
         names = ", ".join(name.rstrip("_") for name in siblings)
         raise InputError(f"{where} has no setting '{place}'. There are: {names}.") from None
+
+
+def as_table(settings: object) -> Table:
+    """A dataclass in the plain values that JSON stores, and that `fill` reads back."""
+    return json.loads(json.dumps(settings, default=vars))

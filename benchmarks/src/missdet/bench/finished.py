@@ -1,13 +1,18 @@
 """Reading a finished run: its scored cells, and a stage's detector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from missdet.bench.config import Table, fill
+from missdet.bench.code_hash import authors_digest
+from missdet.bench.families.catalogue import family_in_file, named_families
+from missdet.bench.families.family import DetectorSpec, Family
+from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import read_record, read_records
-from missdet.detectors.settings import DetectorSettings, FasterRcnnSettings, YoloSettings
+from missdet.bench.runs.results import read_records
+from missdet.bench.runs.stage_record import StageRecord
+from missdet.detectors.families import FAMILIES
+from missdet.detectors.settings import DetectorSettings
 from missdet.splits.errors import InputError, some
 
 if TYPE_CHECKING:
@@ -16,53 +21,84 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Finished:
-    """A trained stage. `described` is its stage.json."""
+    """A trained stage."""
 
     out: Output
     name: str
-    described: Table
+    record: StageRecord
+    detector_file: str | None = None  # where a user's own detector is now
 
     @classmethod
-    def read(cls, out: Output, name: str) -> "Finished":
-        if not out.trained(name):
+    def read(cls, out: Output, name: str, detector_file: str | None = None) -> "Finished":
+        if not (record := out.record(name)) or not out.trained(name):
             raise InputError(f"{out.stage(name)} is no finished stage. Run missdet bench again.")
-        return cls(out, name, read_record(out.description(name)))
+        return cls(out, name, record, detector_file)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.described["classes"])
+        return self.record.classes
 
     @property
     def detector_settings(self) -> DetectorSettings:
-        table, where = self.described["detector"], str(self.out.description(self.name))
-        if "model" in table:
-            return fill(YoloSettings, table, where)
-        return fill(FasterRcnnSettings, table, where)
+        from missdet.bench.families.loading import filled
+
+        return filled(self._spec())
 
     def detector(self) -> "Detector":
         from missdet.bench.worker.training import load_detector
 
-        return load_detector(self.detector_settings, len(self.classes), self.out.weights(self.name))
+        spec = self._spec()
+        try:
+            return load_detector(spec, len(self.classes), self.out.weights(self.name))
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())[:300]
+            raise InputError(f"{self.name} does not fit {spec.family.file}. {reason}") from None
+
+    def _spec(self) -> DetectorSpec:
+        return DetectorSpec(self._family(), self.record.detector)
+
+    def _family(self) -> Family:
+        """A file that only the record names is run only if it is still the code that trained."""
+        name, then = self.record.family, self.record.detector_file
+        if self.detector_file and name in FAMILIES:
+            raise InputError(f"{self.name} has a built-in detector. Leave out --detector-file.")
+        if self.detector_file:
+            named = family_in_file(self.detector_file)
+            return replace(named, class_name=named.class_name or (then.class_name if then else ""))
+        if then is None:
+            if family := named_families().get(name):
+                return family
+            raise InputError(f"{self.name} needs the detector {name}. Install its package.")
+        if (file := Path(then.path)).is_file() and authors_digest(file) == then.code:
+            return Family(name, file, "", then.class_name)
+        raise InputError(
+            f"{self.name} was trained with the detector in {file}, which has since moved or "
+            "changed. Name its file with `missdet predict --detector-file`."
+        )
 
 
-def scored_cells(out: Output) -> list[Table]:
-    if cells := [record for record in read_records(out) if record["status"] == "ok"]:
+def scored_cells(out: Output) -> list[CellRecord]:
+    if cells := [record for record in read_records(out) if record.status == "ok"]:
         return cells
     raise InputError(
         f"{out.root} holds no scored cell. Name the --out of a finished missdet bench."
     )
 
 
-def having(cells: list[Table], key: str, value: object, option: str = "") -> list[Table]:
+def having(cells: list[CellRecord], key: str, value: object, option: str = "") -> list[CellRecord]:
     """The cells with that value, or all of them for None."""
-    if chosen := [cell for cell in cells if value in (None, cell[key])]:
+    if chosen := [cell for cell in cells if value in (None, getattr(cell, key))]:
         return chosen
-    there = some(sorted({cell[key] for cell in cells}), 20)
+    there = some(sorted({getattr(cell, key) for cell in cells}), 20)
     raise InputError(f"{option or f'--{key}'}: no scored cell has '{value}'. There are: {there}.")
 
 
 def find_stage(
-    run: Path, method: str | None = None, missing: int | None = None, seed: int | None = None
+    run: Path,
+    method: str | None = None,
+    missing: int | None = None,
+    seed: int | None = None,
+    detector_file: str | None = None,
 ) -> Finished:
     """A stage by its folder, wherever that was copied, or by its cell in an output folder."""
     if run.name in ("weights.safetensors", "stage.json"):
@@ -70,15 +106,15 @@ def find_stage(
     if (run / "stage.json").is_file() or run.absolute().parent.name == "stages":
         if (method, missing, seed) != (None, None, None):
             raise InputError(f"{run} is one stage. Leave out --method, --missing and --seed.")
-        return Finished.read(_Lone(run), run.resolve().name)
+        return Finished.read(_Lone(run), run.resolve().name, detector_file)
     out = Output(run)
     cells, wanted = scored_cells(out), {"method": method, "missing": missing, "seed": seed}
     for key, value in wanted.items():
         cells = having(cells, key, value)
-    if len(stages := sorted({cell["stages"][-1] for cell in cells})) == 1:
-        return Finished.read(out, stages[0])
+    if len(stages := sorted({cell.stages[-1] for cell in cells})) == 1:
+        return Finished.read(out, stages[0], detector_file)
     for key in wanted:
-        if len(values := sorted({cell[key] for cell in cells})) > 1:
+        if len(values := sorted({getattr(cell, key) for cell in cells})) > 1:
             raise InputError(f"{run} holds several detectors. Choose --{key}: {some(values, 20)}.")
     raise InputError(
         f"{run} holds several such detectors. Name one's folder, such as {out.stage(stages[0])}: "

@@ -9,7 +9,6 @@ import polars as pl
 from filelock import FileLock
 
 from missdet.adapters.declaration import Access
-from missdet.bench.config import Table
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.samples import Grant, Samples
 from missdet.bench.data.sets import absent_files, load_parts
@@ -17,9 +16,10 @@ from missdet.bench.data.track_data import TrackData
 from missdet.bench.engines.local import Local, parse_devices
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
+from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.jobs import Evaluation, Job, is_done, labels, pending_jobs, users
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import Recorder, as_table, write_results
+from missdet.bench.runs.results import Recorder, results_table, write_results
 from missdet.bench.runs.status import Failure, disk_full, read_failure
 from missdet.bench.tracks.track import Track, load_track
 from missdet.splits import InputError
@@ -58,7 +58,7 @@ def run_matrix(request: Request) -> pl.DataFrame:
         work = _Work(request)
         try:
             work.submit() if request.cluster else work.run_here()
-            return as_table(map(work.record, work.cells))
+            return results_table(map(work.record, work.cells))
         finally:
             write_results(work.out)
     except Exception as error:
@@ -80,12 +80,20 @@ class _Work:
         index.save()
         data.warn_of_bad_boxes()
         self.cells = matrix.cells(data.classes, data.grant)
+        matrix.inspections.save()
         truth, images = data.sets[request.on], data.samples(request.on).unlabelled
         self.evaluation = Evaluation(images, truth.images["id"].to_list())
-        self.recorder = Recorder(out, truth, track.protocol, self.evaluation.name, request.track)
+        self.recorder = Recorder(
+            out,
+            truth,
+            track.protocol,
+            self.evaluation.name,
+            request.track,
+            matrix.detector_argument,
+        )
         self.failures: dict[str, Failure] = {}  # by stage
 
-    def record(self, cell: Cell) -> Table:
+    def record(self, cell: Cell) -> CellRecord:
         """The cell's record as things stand: failed, else scored, else pending."""
         for stage in cell.stages:
             if failure := self.failures.get(stage.name):
@@ -148,7 +156,7 @@ class _Work:
 class DryRun:
     cells: list[Cell]
     stages: pl.DataFrame  # `stage, folder, cached`, in the order of training
-    absent: list[str]  # data that a real run would need
+    absent: list[str]  # data and models that a real run would need
 
 
 def plan_matrix(request: Request) -> DryRun:
@@ -156,10 +164,13 @@ def plan_matrix(request: Request) -> DryRun:
     track, matrix, out = _matrix(request)
     if absent := absent_files(track, request.data):
         # Without the data's class list, assume that no two ratios remove the same classes.
-        cells = matrix.cells(tuple(sorted(track.classes or map(str, range(100)))), _stand_in)
+        cells = matrix.cells(
+            tuple(sorted(track.classes or map(str, range(100)))), _stand_in, download=False
+        )
     else:
         data = TrackData(load_parts(track, request.data, out.generated), FileIndex(out.file_index))
-        cells = matrix.cells(data.classes, data.grant)
+        cells = matrix.cells(data.classes, data.grant, download=False)
+    absent += matrix.absent_models
     rows = [
         (text, None if absent else stage.name, out.trained(stage.name))
         for stage, text in labels(cells).items()

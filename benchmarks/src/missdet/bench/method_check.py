@@ -21,12 +21,13 @@ from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.methods.catalogue import with_base
-from missdet.bench.methods.loading import blame, method_settings
+from missdet.bench.methods.loading import method_settings
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
 from missdet.bench.tracks.track import Track, load_track
+from missdet.bench.user_modules import blame
 from missdet.bench.worker.preflight import check_detectors, check_settings
 from missdet.bench.worker.training import train
 
@@ -143,7 +144,7 @@ class _Trials:
             yield self.finding("finite", False, str(error))
             return
         except Exception as error:  # whatever its author's code raises
-            yield self.finding("trains", False, blame(error, self.stage.method))
+            yield self.finding("trains", False, blame(error, *self.stage.own_files))
             return
         weights = load_file(self.out.weights(self.stage.name))
         start = load_file(self.out.weights(self.stage.parent)) if self.stage.parent else {}
@@ -172,7 +173,7 @@ class _Trials:
             try:
                 yield self.finding(check, *trial(first))
             except Exception as error:
-                yield self.finding(check, False, blame(error, self.stage.method))
+                yield self.finding(check, False, blame(error, *self.stage.own_files))
 
     def _repeat(self, first: Weights) -> tuple[bool, str]:
         if _differing(first, self._run(self._fresh(), self._watch)):

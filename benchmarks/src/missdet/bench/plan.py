@@ -1,5 +1,6 @@
 """From a request to the cells of the table and the stages that they need."""
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,17 +10,30 @@ from pathlib import Path
 
 from missdet.adapters.declaration import Access
 from missdet.bench.code_hash import require_unedited
+from missdet.bench.config import Table
 from missdet.bench.data.samples import Grant
 from missdet.bench.engines.cluster import Cluster
+from missdet.bench.families.catalogue import find_detector
+from missdet.bench.families.family import DetectorSpec
+from missdet.bench.inspections import Inspections
 from missdet.bench.methods.catalogue import Chain, named_methods, parse_chains
+from missdet.bench.methods.method import Method, PretrainedModel
+from missdet.bench.methods.pretrained_models import fetch_model
 from missdet.bench.methods.sweeps import parse_sweeps, variants
 from missdet.bench.runs.cell import Cell, Key
+from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import TRAINING, Stage, stage_code, weights_digest
 from missdet.bench.tracks.track import Track
-from missdet.detectors.settings import YoloSettings
+from missdet.detectors.families import Interface
 from missdet.splits import InputError, missing_classes, parse_matrix
 
+log = logging.getLogger(__name__)
+
 MOST_SEEDS = 1000
+_NEEDS: dict[Interface, str] = {
+    "two_stage": "proposals and the features of any box",
+    "predictor": "a predictor that can be trained alone",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,30 +68,60 @@ class Matrix:
         self.chains = parse_chains(rows, track.base, track.methods)
         _refuse_misspelt(track, self.chains)
         self.sweeps = parse_sweeps(request.changes, self.chains)
-        self.detector = request.detector or track.detector.get("name", "")
-        if isinstance(track.detector_settings(self.detector, {}), YoloSettings):
-            every = rows.strip().lower() == "all"
-            self.chains = [chain for chain in self.chains if not (every and _needing_rois(chain))]
-            for chain in self.chains:
-                if names := _needing_rois(chain):
-                    raise InputError(
-                        f"--methods: {names[0]} needs proposals and the features of any box, "
-                        f"which {self.detector} does not have. Choose a Faster R-CNN."
-                    )
+        self.detector_argument = request.detector or str(track.detector.get("name", ""))
+        self.detector = find_detector(self.detector_argument)
+        self.inspections = Inspections(Output(request.out).inspections)
+        self.absent_models: list[str] = []
+        self._leave_out_unfit(asked=rows.strip().lower() != "all" and request.methods is not None)
+
+    def _specify(self, changes: Table) -> tuple[DetectorSpec, list[Interface]]:
+        table = self.track.detector_changes(self.detector.name, changes)
+        return self.detector.specify(table, self.inspections)
+
+    def _leave_out_unfit(self, asked: bool) -> None:
+        """A chain that needs what the detector lacks is refused if it was `asked` for by name."""
+        changes = next(iter(variants(self.sweeps, self.chains[0]).values()))
+        detector, offered = self.detector.name, self._specify(changes)[1]
+        faults = {
+            chain.name: f"{method.name} needs {_NEEDS[need]}, which {detector} does not have"
+            for chain in self.chains
+            for method in chain.methods
+            for need in method.declared.needs
+            if need not in offered
+        }
+        self.chains = [chain for chain in self.chains if chain.name not in faults]
+        if faults and (asked or not self.chains):
+            raise InputError(f"--methods: {next(iter(faults.values()))}. Choose a Faster R-CNN.")
+        for name, fault in faults.items():
+            log.warning("Left out %s: %s.", name, fault)
+
+    def _models(self, method: Method, download: bool) -> tuple[PretrainedModel, ...]:
+        found = {name: fetch_model(method, name, download) for name in method.declared.models}
+        self.absent_models += [f"the model {name}" for name, model in found.items() if not model]
+        return tuple(filter(None, found.values()))
 
     def cells(
-        self, classes: tuple[str, ...], grant: Callable[[Access, tuple[str, ...]], Grant]
+        self,
+        classes: tuple[str, ...],
+        grant: Callable[[Access, tuple[str, ...]], Grant],
+        download: bool = True,
     ) -> list[Cell]:
-        """Cells that need the same stage hold the same object."""
+        """Cells that need the same stage hold the same object.
+
+        The methods' pretrained models are part of their stages' names. Without `download`, those
+        that are not at hand go into `absent_models`.
+        """
         track, cells = self.track, []
         known: dict[str, Stage] = {}
         digests = cache(weights_digest)
-        for method in {method for chain in self.chains for method in chain.methods}:
-            require_unedited(method.file, TRAINING)
+        family, models = self.detector.family, {}
+        for method in dict.fromkeys(method for chain in self.chains for method in chain.methods):
+            require_unedited(method.file, family.file, TRAINING)
+            models[method] = self._models(method, download)
         gone = {ratio: missing_classes(classes, ratio) for ratio in self.ratios}
         for chain in self.chains:
             for label, changes in variants(self.sweeps, chain).items():
-                detector = track.detector_settings(self.detector, changes)
+                detector = self._specify(changes)[0]
                 pretrained = digests(detector.weights)
                 augment = track.augment_settings(changes)
                 for ratio, seed in product(self.ratios, self.seeds):
@@ -88,16 +132,17 @@ class Matrix:
                             settings=track.settings(method.name, changes),
                             detector=detector,
                             pretrained=pretrained,
+                            models=models[method],
                             augment=augment,
                             classes=classes,
                             seed=seed,
                             grant=grant(method.declared.access, gone[ratio]),
-                            code=stage_code(method),
+                            code=stage_code(method, family),
                             parent=stages[-1].name if stages else None,
                         )
                         stages.append(known.setdefault(stage.name, stage))
                     on = self.request.on
-                    key = Key(track.name, self.detector, chain.name, label, ratio, seed, on)
+                    key = Key(track.name, self.detector.name, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
         return cells
 
@@ -110,10 +155,6 @@ def _refuse_misspelt(track: Track, chains: list[Chain]) -> None:
             raise InputError(
                 f"The track {track.name} has [methods.{name}]. Write [methods.{meant}]."
             )
-
-
-def _needing_rois(chain: Chain) -> list[str]:
-    return [method.name for method in chain.methods if method.declared.two_stage]
 
 
 def parse_seeds(text: str) -> list[int]:

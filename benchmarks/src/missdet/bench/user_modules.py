@@ -1,14 +1,18 @@
-"""Running a user's file as Python would run a script, with the files beside it importable."""
+"""Loading a user's method or detector: as Python would run a script, or from an entry point."""
 
 import importlib
 import importlib.util
+import inspect
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
 
+from missdet.bench.config import Filled, Table, fill
 from missdet.bench.hashing import digest
 from missdet.splits.errors import InputError
 
@@ -55,7 +59,7 @@ def import_file(file: Path) -> ModuleType:
         if not _lies_in(root, importlib.import_module(top)):
             raise InputError(f"{root / top} has the name of a loaded library. Rename the folder.")
         return importlib.import_module(name)
-    name = f"_method_{digest(str(file))}"  # its own name may be a library's, or no identifier
+    name = f"_user_{digest(str(file))}"  # its own name may be a library's, or no identifier
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec
@@ -67,3 +71,60 @@ def import_file(file: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def entry_point_file(entry: EntryPoint) -> Path:
+    """Asking for a dotted name would run its packages, so only the top one is asked for."""
+    top, *parts = entry.module.split(".")
+    files = []
+    if spec := importlib.util.find_spec(top):
+        places = [Path(root, *parts) for root in spec.submodule_search_locations or ()]
+        files += [file for at in places for file in (at / "__init__.py", Path(f"{at}.py"))]
+        files += [Path(spec.origin)] if spec.origin and not parts else []
+    for file in files:
+        if file.suffix == ".py" and file.is_file():
+            return file.resolve()
+    raise InputError(f"there is no source file for {entry.module}. Reinstall its package.")
+
+
+def scope(file: Path, module: str) -> AbstractContextManager[None]:
+    """Where a file's code runs. `module` is the name that imports it, if it has one."""
+    return nullcontext() if module else beside(file)
+
+
+@contextmanager
+def imported(file: Path, module: str, name: str) -> Iterator[ModuleType]:
+    """The module, for a block whose errors are blamed on its author. `name` is for them."""
+    try:
+        with scope(file, module):
+            yield importlib.import_module(module) if module else import_file(file)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # whatever its author's code raises
+        raise InputError(f"{name} cannot be loaded. {blame(error, file)}") from error
+
+
+def blame(error: BaseException, *files: Path) -> str:
+    """An error in one line, with the last place in these files that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f"{f.filename}, line {f.lineno}" for f in frames if Path(f.filename) in files]
+    return f"{places[-1] if places else files[0]}: {type(error).__name__}: {error}"
+
+
+def filled_settings(kind: type[Filled], table: Table, file: Path, where: str) -> Filled:
+    """`fill`, for a class from a user's file. Call it within `scope`."""
+    if inspect.get_annotations(kind) and "__dataclass_fields__" not in vars(kind):
+        raise InputError(
+            f"{file}: mark {kind.__name__} with @dataclass(frozen=True, kw_only=True), "
+            "or its fields are no settings."
+        )
+    settings = fill(kind, table, where)
+    for name, value in vars(settings).items():
+        try:
+            digest(value)
+        except (TypeError, ValueError):  # or it would fail in stage.json, after all its training
+            raise InputError(
+                f"{file}: the setting {name} cannot be stored. Use numbers, text, "
+                "tuples, dicts and dataclasses."
+            ) from None
+    return settings

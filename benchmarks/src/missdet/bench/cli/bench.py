@@ -28,7 +28,9 @@ def bench(
     methods: Annotated[
         str | None, Option(help="Such as a,b+c or all. By default, the track's rows.")
     ] = None,
-    detector: Annotated[str | None, Option(help="By default, the track's.")] = None,
+    detector: Annotated[
+        str | None, Option(help="A name or a .py file. By default, the track's.")
+    ] = None,
     seeds: Annotated[str, Option(help="Such as 0, 0,3 or 0..2.")] = "0",
     changes: Annotated[
         list[str] | None, Option("--set", help="Change or sweep a setting: dcip.lambda=0.1,1.")

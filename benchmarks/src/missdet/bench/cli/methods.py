@@ -15,6 +15,7 @@ SEES = {
     "labelled": "S1, S2, T1 with labels, and which classes are missing",
     "oracle": "the source, and T1 and T2 with labels",
 }
+NEEDS = {"two_stage": "a two-stage detector", "predictor": "a predictor that trains alone"}
 
 
 @app.callback(invoke_without_command=True)
@@ -47,13 +48,14 @@ def _paragraph(method: dict[str, Any]) -> str:
         "paper": method["paper"],
         "sees": f"{method['access']}: {SEES[method['access']]}",
         "follows": "any base" if method["plugin"] else method["after"],
-        "needs": "a two-stage detector" * method["two_stage"],
+        "needs": ", ".join(text for need, text in NEEDS.items() if method[need]),
+        "models": ", ".join(method["models"]),
         "settings": _words({k: v for k, v in method["settings"].items() if k not in tables}),
     }
     for name, table in tables.items():
         always = ("steps", "batch", "optimiser", "rate")
         rows[name] = _words({k: v for k, v in table.items() if k in always or v != usual.get(k)})
-    lines = ["+" * method["plugin"] + method["name"]]
+    lines = [f"+{method['name']}" if method["plugin"] else method["name"]]
     for name, text in rows.items():
         lines += textwrap.wrap(
             text or "",
@@ -74,7 +76,9 @@ def _words(table: dict[str, Any]) -> str:
 @app.command()
 def check(
     method: Annotated[str, Argument(help="A name or a file, as in --methods.")],
-    detector: Annotated[str | None, Option(help="By default, the demo's.")] = None,
+    detector: Annotated[
+        str | None, Option(help="A name or a .py file. By default, the demo's.")
+    ] = None,
     changes: Annotated[
         list[str] | None, Option("--set", help="Change a setting: mine.weight=0.5.")
     ] = None,

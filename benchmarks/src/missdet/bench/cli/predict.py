@@ -20,13 +20,16 @@ def predict(
     min_score: Annotated[float, Option(help="The least score of a box, from 0.05.")] = 0.5,
     pictures: Annotated[bool, Option(help="Draw each image with its boxes.")] = True,
     device: Annotated[str | None, Option(help="By default a GPU, else the CPU.")] = None,
+    detector_file: Annotated[
+        str | None, Option(help="Your own detector's file, if it has moved or changed.")
+    ] = None,
     out: Annotated[Path, Option(help="The folder for boxes and pictures.")] = Path("predictions"),
 ) -> None:
     """Run a trained detector on images, and write their boxes and pictures."""
     from missdet.bench import predicting
     from missdet.bench.finished import find_stage
 
-    stage = find_stage(run, method, parse_ratio(missing), seed)
+    stage = find_stage(run, method, parse_ratio(missing), seed, detector_file)
     files = predicting.image_files(images)
     predicting.claim_folder(out)
     table = predicting.predict(stage, files, min_score, device)

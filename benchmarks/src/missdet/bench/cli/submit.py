@@ -88,7 +88,7 @@ def submit(
         size = sum(map(len, draft.files.values()))
         print(f"Wrote {folder} (runs: {len(draft.entry.runs)}, {size / 1000:,.0f} kB)")
     here = shlex.quote(str(leaderboard))
-    option = f" --leaderboard {here}" * (leaderboard != Path("leaderboard"))
+    option = "" if leaderboard == Path("leaderboard") else f" --leaderboard {here}"
     print(
         "\nTo open a pull request, in your fork of the repository:\n"
         f"  missdet leaderboard verify{option}\n"

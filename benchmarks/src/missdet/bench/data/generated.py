@@ -82,7 +82,7 @@ def rendered(recipe: glyphs.Glyphs, classes: tuple[str, ...], root: Path) -> Loa
 
 def copied(photos: Loaded, longer_side: int | None, as_cartoon: bool, root: Path) -> Loaded:
     """The same annotations, on smaller or redrawn copies of the photos."""
-    modules = [shrinking.__name__] + [cartoon.__name__] * as_cartoon
+    modules = [shrinking.__name__, cartoon.__name__] if as_cartoon else [shrinking.__name__]
     recipe = digest(longer_side, code_digest(*modules))
     originals = photos.dataset.images["path"].to_list()
     # Stages are named by the photos' content. For the folder, their sizes and times are enough.

@@ -71,7 +71,7 @@ class Separate:
         code = self.process.exitcode or 0
         if code >= 0:
             return f"its worker ended with status {code}"
-        hint = ", which often means too little memory" * (-code == signal.SIGKILL)
+        hint = ", which often means too little memory" if -code == signal.SIGKILL else ""
         return f"its worker was killed by {signal.Signals(-code).name}{hint}"
 
 

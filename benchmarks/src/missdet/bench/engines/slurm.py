@@ -130,8 +130,11 @@ def show(
         entry, pulse = placed[job.stage.name], read_pulse(job.out, job.stage.name)
         state = "queued" if entry.state == "PENDING" else entry.state.lower()
         counts[state] += 1
-        notes = [f"job {entry.id}"] + [entry.reason] * (entry.reason not in ("", "None"))
-        notes += [f"{pulse.step} {pulse.done}/{pulse.total}"] * bool(pulse.total)
+        notes = [f"job {entry.id}"]
+        if entry.reason not in ("", "None"):
+            notes.append(entry.reason)
+        if pulse.total:
+            notes.append(f"{pulse.step} {pulse.done}/{pulse.total}")
         print(f"{state:9}  {job.label} ({', '.join(notes)})", file=sys.stderr)
     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
     print(f"Stages: {summary}.", file=sys.stderr)

@@ -15,7 +15,7 @@ from missdet.adapters.declaration import Access
 from missdet.splits import InputError
 from missdet.splits.text import read_bytes
 
-FORMAT = 1
+FORMAT = 2
 METADATA = "entry.json"
 MOST_BYTES = 5_000_000
 """The size of any one file of an entry."""
@@ -56,7 +56,6 @@ class EntryRun:
     stages: tuple[str, ...] = ()  # a digest for each training that it grew from, then its own
     detections: Annotated[str, Field(pattern=r"^miss\d+-seed\d+\.parquet$")] | None = None
     scores: dict[str, Percent | None] = field(default_factory=dict)
-    intervals: dict[str, tuple[Percent, Percent]] = field(default_factory=dict)
     per_class: tuple[Percent | None, ...] = ()  # AP50
     draws: dict[str, str] = field(default_factory=dict)  # each of MEANS on resampled test sets
 
@@ -166,8 +165,10 @@ def parse_entry(content: bytes, where: str) -> Entry:
         table = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}). Submit the entry again.") from None
-    if (found := table.get("format") if isinstance(table, dict) else None) != FORMAT:
+    if (found := table.get("format") if isinstance(table, dict) else None) not in (1, FORMAT):
         raise InputError(f"{where} has format {found!r}, not {FORMAT}. Upgrade missdet.")
+    if found == 1:
+        _upgrade(table)
     try:
         return _ENTRY.validate_python(table, extra="forbid")
     except ValidationError as error:
@@ -177,6 +178,14 @@ def parse_entry(content: bytes, where: str) -> Entry:
             reason = "write it as one line"
         parts = where, place, reason.removeprefix("Value error, ")
         raise InputError(": ".join(filter(None, parts)) + ".") from None
+
+
+def _upgrade(table: dict[str, Any]) -> None:
+    """From format 1, whose runs also held intervals. Those follow from the draws."""
+    table["format"] = FORMAT
+    for run in table["runs"] if isinstance(table.get("runs"), list) else ():
+        if isinstance(run, dict):
+            run.pop("intervals", None)
 
 
 def entry_json(entry: Entry) -> bytes:

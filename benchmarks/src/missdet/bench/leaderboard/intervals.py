@@ -7,11 +7,9 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from missdet.bench.leaderboard.entry import EntryRun, unpack
-
-_STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571)
-"""Student's t at 97.5%, from one degree of freedom on."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class SeedScores:
         if (spread := self.spread) is None:
             return 0
         freedom = len(self.values) - 1
-        t = _STUDENT[freedom - 1] if freedom <= 5 else 1.96 + 2.38 / freedom + 3.2 / freedom**2
+        t = float(stdtrit(freedom, 0.975))  # Student's
         return t * spread / math.sqrt(freedom + 1)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from missdet.adapters.declaration import Access
 from missdet.bench.leaderboard.entry import Credit, Entry, EntryRun
 from missdet.bench.leaderboard.submitting import Draft, Drafter
-from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.tracks.track import load_track
 from missdet.evalkit import read_detections
 from missdet.splits import Dataset, InputError, missing_classes, parse_matrix, read, split
@@ -45,10 +45,12 @@ def draft_elsewhere(
     `miss10..50-seed0` stands for several ratios, for a method that does not depend on them.
     """
     sources = _sources(folder)
-    ground = TrackTruth(load_track(told.track), data)
-    exported = _exported_test(told, ground, {ratio for ratio, _ in sources})
-    drafter = Drafter(ground)
-    found = cache(lambda path: _in_track_frame(read_detections(path, exported), exported, ground))
+    reference = TrackReference(load_track(told.track), data)
+    exported = _exported_test(told, reference, {ratio for ratio, _ in sources})
+    drafter = Drafter(reference)
+    found = cache(
+        lambda path: _in_track_frame(read_detections(path, exported), exported, reference)
+    )
     seconds = None if told.minutes is None else 60 * told.minutes
     runs = [
         drafter.add(
@@ -59,8 +61,8 @@ def draft_elsewhere(
     entry = Entry(
         name=told.name,
         credit=credit,
-        track=ground.track.name,
-        protocol=ground.track.protocol,
+        track=reference.track.name,
+        protocol=reference.track.protocol,
         method=told.name,
         base=told.base,
         access=told.access,
@@ -69,27 +71,27 @@ def draft_elsewhere(
         pretraining=told.pretraining,
         settings=dict(told.settings),
         command=told.command,
-        commits=(told.commit,) * bool(told.commit),
-        hardware=(told.hardware,) * bool(told.hardware),
-        classes=ground.classes,
-        test=ground.test,
-        splits=tuple(map(ground.split, sorted({run.missing for run in runs}))),
+        commits=(told.commit,) if told.commit else (),
+        hardware=(told.hardware,) if told.hardware else (),
+        classes=reference.classes,
+        test=reference.test,
+        splits=tuple(map(reference.split, sorted({run.missing for run in runs}))),
         runs=tuple(runs),
     )
     return drafter.draft(entry)
 
 
-def _exported_test(told: Elsewhere, ground: TrackTruth, ratios: set[int]) -> Dataset:
+def _exported_test(told: Elsewhere, reference: TrackReference, ratios: set[int]) -> Dataset:
     """The test set with the ids and sizes that the other framework knows it by."""
     remedy = f"Make it with `missdet data export {told.track}`, at every ratio of the runs."
     if not (told.export / "test").is_dir():
         raise InputError(f"--elsewhere: {told.export} is not an export. {remedy}")
     test = read(told.export / "test")
-    if not test.images["id"].equals(ground.truth.images["id"]):
+    if not test.images["id"].equals(reference.truth.images["id"]):
         raise InputError(f"--elsewhere: {told.export} has another test set. {remedy}")
-    source, target = (ground.parts[name].dataset for name in ("source", "target"))
+    source, target = (reference.parts[name].dataset for name in ("source", "target"))
     for ratio in sorted(ratios) if told.access in ("unlabelled", "labelled") else ():
-        allowed = split(source, target, missing_classes(ground.classes, ratio)).t1.images["id"]
+        allowed = split(source, target, missing_classes(reference.classes, ratio)).t1.images["id"]
         folder = told.export / f"miss{ratio}" / "T1"
         if not folder.is_dir() or not set(read(folder).images["id"]) <= set(allowed):
             raise InputError(f"--elsewhere: {folder} is absent or of another split. {remedy}")
@@ -97,11 +99,11 @@ def _exported_test(told: Elsewhere, ground: TrackTruth, ratios: set[int]) -> Dat
 
 
 def _in_track_frame(
-    detections: pl.DataFrame, exported: Dataset, ground: TrackTruth
+    detections: pl.DataFrame, exported: Dataset, reference: TrackReference
 ) -> pl.DataFrame:
     """An export is in the pixels of its files, which may be smaller than the annotated images."""
-    made = ground.parts["test"].generated
-    annotated = (made and made.originals) or ground.truth
+    made = reference.parts["test"].generated
+    annotated = (made and made.originals) or reference.truth
     own, theirs = annotated.with_sizes().images, exported.with_sizes().images
     factors = {"x": own["width"] / theirs["width"], "y": own["height"] / theirs["height"]}
     scales = pl.DataFrame({"image": own["id"], **factors})

@@ -1,21 +1,24 @@
 """An output folder's cells as entries that still lack their scores."""
 
-import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from missdet.bench.config import Table
-from missdet.bench.hashing import digest
 from missdet.bench.leaderboard.entry import Credit, Entry, EntryRun, SetFacts, SplitFacts
 from missdet.bench.methods.catalogue import parse_chains
+from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import read_record, read_records
+from missdet.bench.runs.results import read_records
+from missdet.bench.runs.stage_record import StageRecord
 from missdet.splits import InputError
+
+_series_of = attrgetter("track", "on", "detector", "method", "settings", "truth", "protocol")
 
 
 @dataclass(frozen=True)
@@ -23,36 +26,35 @@ class Series:
     """The cells that differ only in ratio and seed."""
 
     out: Output
-    cells: list[Table]
+    cells: list[CellRecord]
 
     @property
-    def first(self) -> Table:
+    def first(self) -> CellRecord:
         return self.cells[0]
 
     def __str__(self) -> str:
-        return " ".join(filter(None, map(self.first.get, ("track", "method", "settings"))))
+        return " ".join(filter(None, (self.first.track, self.first.method, self.first.settings)))
 
     @cached_property
-    def stages(self) -> dict[str, Table]:
-        """The descriptions of those that finished."""
-        files = {name: self.out.description(name) for c in self.cells for name in c["stages"]}
-        return {name: read_record(file) for name, file in files.items() if file.exists()}
+    def stages(self) -> dict[str, StageRecord]:
+        """The records of those that finished."""
+        names = dict.fromkeys(name for cell in self.cells for name in cell.stages)
+        return {name: record for name in names if (record := self.out.record(name))}
 
-    def settings(self, cell: Table) -> Table:
-        stages = [self.stages[name] for name in cell["stages"] if name in self.stages]
-        shared = {key: stage[key] for stage in stages[:1] for key in ("detector", "augment")}
-        return shared | {stage["method"]: stage["settings"] for stage in stages}
+    def settings(self, cell: CellRecord) -> Table:
+        stages = [self.stages[name] for name in cell.stages if name in self.stages]
+        shared = {"detector": stages[0].detector, "augment": stages[0].augment} if stages else {}
+        return shared | {stage.method: stage.settings for stage in stages}
 
-    def run(self, cell: Table) -> EntryRun:
-        stages = [self.stages.get(name) for name in cell["stages"]]
+    def run(self, cell: CellRecord) -> EntryRun:
+        stages = [self.stages.get(name) for name in cell.stages]
         finished = list(filter(None, stages)) if all(stages) else []
         return EntryRun(
-            missing=cell["missing"],
-            seed=cell["seed"],
-            status=cell["status"],
-            seconds=round(sum(stage["seconds"] for stage in finished), 1) if finished else None,
-            # A description holds its time and device, so training again gives another digest.
-            stages=tuple(map(digest, finished)),
+            missing=cell.missing,
+            seed=cell.seed,
+            status=cell.status,
+            seconds=round(sum(stage.seconds for stage in finished), 1) if finished else None,
+            stages=tuple(stage.training for stage in finished),
         )
 
     def entry(
@@ -64,33 +66,49 @@ class Series:
     ) -> Entry:
         cell, stages = self.first, self.stages.values()
         settings = max(map(self.settings, self.cells), key=len)
-        base, plus, _ = cell["method"].partition("+")
-        earlier = [name.rpartition("-")[0] for name in cell["stages"][:-1]]
-        versions = (" ".join(pair) for s in stages for pair in s.get("versions", {}).items())
+        base, plus, _ = cell.method.partition("+")
+        earlier = cell.stage_methods[:-1]
+        versions = (" ".join(pair) for s in stages for pair in s.versions.items())
         return Entry(
-            name=cell["method"],
+            name=cell.method,
             credit=Credit(paper=self._paper()),
-            **{key: cell[key] for key in ("track", "on", "protocol", "method", "access")},
+            track=cell.track,
+            on=cell.on,
+            protocol=cell.protocol,
+            method=cell.method,
+            access=cell.access,
             base=base if plus else next(reversed(earlier), None),
             trained="missdet",
-            detector=cell["detector"],
-            pretraining=_pretraining(settings.get("detector", {})),
-            changes=cell["settings"],
+            detector=cell.detector,
+            pretraining=self._pretraining(),
+            changes=cell.settings,
             settings=settings,
             command=self._command(),
-            commits=_distinct(stage.get("commit") for stage in stages),
+            commits=_distinct(stage.commit for stage in stages),
             versions=_distinct(versions),
-            hardware=_distinct(stage["device"] for stage in stages),
+            hardware=_distinct(stage.device for stage in stages),
             classes=classes,
             test=test,
             splits=tuple(splits),
             runs=tuple(runs),
         )
 
+    def _pretraining(self) -> str:
+        """The detector's, then each model that a method of the chain used."""
+        stages = self.stages.values()
+        names = [stage.pretraining for stage in stages]
+        for stage in stages:
+            for model, content in stage.models.items():
+                shown = Path(model).name if model.endswith(".safetensors") else model
+                names.append(f"{shown} (digest {content[:8]})")
+            names += [f"undeclared: {call}" for call in stage.undeclared]
+        used = [name for name in dict.fromkeys(names) if name != "none"]
+        return "; ".join(used or names[:1])
+
     def _paper(self) -> str:
         with suppress(InputError):  # a user's file may have moved
             return (
-                parse_chains(self.first["methods_argument"], "source-only")[0]
+                parse_chains(self.first.methods_argument, "source-only")[0]
                 .methods[-1]
                 .declared.paper
             )
@@ -100,13 +118,14 @@ class Series:
         """One command, or one for each set of ratios that has other seeds."""
         cell, by_ratio, by_seeds = self.first, defaultdict(list), defaultdict(list)
         for each in self.cells:
-            by_ratio[each["missing"]].append(each["seed"])
+            by_ratio[each.missing].append(each.seed)
         for ratio, seeds in by_ratio.items():
             by_seeds[_listed(seeds, 1)].append(ratio)
-        start = ["missdet", "bench", "--track", cell["track_argument"]]
-        start += ["--detector", cell["detector"], "--methods", cell["methods_argument"]]
-        end = [word for change in cell["settings"].split() for word in ("--set", change)]
-        end += ["--on", cell["on"]] * (cell["on"] != "test")
+        start = ["missdet", "bench", "--track", cell.track_argument]
+        start += ["--detector", cell.detector_argument, "--methods", cell.methods_argument]
+        end = [word for change in cell.settings.split() for word in ("--set", change)]
+        if cell.on != "test":
+            end += ["--on", cell.on]
         return " && ".join(
             shlex.join([*start, "--matrix", _listed(ratios, 10, "miss"), "--seeds", seeds, *end])
             for seeds, ratios in by_seeds.items()
@@ -115,9 +134,8 @@ class Series:
 
 def read_series(out: Path) -> list[Series]:
     output, groups = Output(out), defaultdict(list)
-    for cell in sorted(read_records(output), key=lambda cell: (cell["missing"], cell["seed"])):
-        keys = "track", "on", "detector", "method", "settings", "truth", "protocol"
-        groups[json.dumps([cell[key] for key in keys])].append(cell)
+    for cell in sorted(read_records(output), key=lambda cell: (cell.missing, cell.seed)):
+        groups[_series_of(cell)].append(cell)
     if not groups:
         raise InputError(
             f"{out} holds no runs. Name the --out folder of `missdet bench`; "
@@ -134,10 +152,3 @@ def _listed(numbers: Sequence[int], step: int, prefix: str = "") -> str:
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(sorted(set(filter(None, values))))
-
-
-def _pretraining(detector: Table) -> str:
-    if (weights := detector.get("weights", "")) in ("", "none"):
-        return weights
-    model = detector.get("backbone") or detector["model"]
-    return f"timm's {model}" if weights == "hub" else f"{model}, from a file with digest {weights}"

@@ -28,7 +28,7 @@ from missdet.bench.leaderboard.entry import (
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
 from missdet.bench.leaderboard.series import Series, read_series
-from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import stored_detections
 from missdet.bench.tracks.track import load_track
@@ -52,20 +52,20 @@ class Draft:
 class Drafter:
     """Packs and scores one entry's detections. Runs that share a file share it in the entry."""
 
-    ground: TrackTruth
+    reference: TrackReference
     files: dict[str, bytes] = field(default_factory=dict)
     known: dict[Path, tuple[str, Measured]] = field(default_factory=dict)
 
     def add(self, run: EntryRun, source: Path, detections: pl.DataFrame) -> EntryRun:
-        ground = self.ground
+        reference = self.reference
         if source not in self.known:
             name = f"miss{run.missing}-seed{run.seed}.parquet"
-            self.files[name] = pack_detections(detections, ground.truth, str(source))
-            stored = unpack_detections(self.files[name], ground.truth, str(source))
-            self.known[source] = name, measure(stored, ground)
+            self.files[name] = pack_detections(detections, reference.truth, str(source))
+            stored = unpack_detections(self.files[name], reference.truth, str(source))
+            self.known[source] = name, measure(stored, reference)
         name, measured = self.known[source]
-        gone = ground.split(run.missing).missing_classes
-        return with_scores(replace(run, detections=name), measured, ground.classes, gone)
+        gone = reference.split(run.missing).missing_classes
+        return with_scores(replace(run, detections=name), measured, reference.classes, gone)
 
     def draft(self, entry: Entry) -> Draft:
         files = self.files | {METADATA: entry_json(entry)}
@@ -76,8 +76,10 @@ class Drafter:
             if len(content) > MOST_BYTES:
                 raise InputError(f"{entry.name}: {file} would pass {MOST_BYTES:,} bytes.")
         name = slug(entry.name)[:60] or digest(entry.name)[:6]
-        name += f"-{digest(entry.changes)[:6]}" * bool(entry.changes)
-        name += f"@{entry.detector}" * (entry.detector != self.ground.track.detector.get("name"))
+        if entry.changes:
+            name += f"-{digest(entry.changes)[:6]}"
+        if entry.detector != self.reference.track.detector_name:
+            name += f"@{entry.detector}"
         return Draft(Path("entries", slug(entry.track), slug(name)), entry, files)
 
 
@@ -97,28 +99,28 @@ def draft_runs(
     in where the runs recorded none, as outside a git checkout.
     """
     chosen = _choose(read_series(out), out, track, methods)
-    if name is not None and len({series.first["method"] for series in chosen}) > 1:
+    if name is not None and len({series.first.method for series in chosen}) > 1:
         raise InputError(f"--name fits one method; {out} has {some(chosen)}. Use --methods.")
 
     @cache
-    def load(argument: str) -> tuple[TrackTruth, TrackData]:
-        ground = TrackTruth(load_track(argument), data)
-        return ground, TrackData(ground.parts, FileIndex(Output(out).file_index))
+    def load(argument: str) -> tuple[TrackReference, TrackData]:
+        reference = TrackReference(load_track(argument), data)
+        return reference, TrackData(reference.parts, FileIndex(Output(out).file_index))
 
     drafts = []
     for series in chosen:
-        ground, held = load(track or series.first["track_argument"])
-        _check(series, ground, held)
-        drafter, runs = Drafter(ground), []
+        reference, held = load(track or series.first.track_argument)
+        _check(series, reference, held)
+        drafter, runs = Drafter(reference), []
         for cell in series.cells:
-            run, file = series.run(cell), out / cell["detections"]
+            run, file = series.run(cell), out / cell.detections
             if run.status == "ok":
                 run = drafter.add(run, file, stored_detections(series.out, cell))
             runs.append(run)
-        splits = map(ground.split, sorted({run.missing for run in runs}))
-        entry = series.entry(runs, ground.classes, ground.test, splits)
+        splits = map(reference.split, sorted({run.missing for run in runs}))
+        entry = series.entry(runs, reference.classes, reference.test, splits)
         own = replace(credit, paper=credit.paper or entry.credit.paper)
-        commits = entry.commits or (commit,) * bool(commit)
+        commits = entry.commits or ((commit,) if commit else ())
         shown = entry.name if name is None else name
         drafts.append(drafter.draft(replace(entry, name=shown, credit=own, commits=commits)))
     return drafts
@@ -127,45 +129,45 @@ def draft_runs(
 def _choose(
     found: list[Series], out: Path, track: str | None, methods: Collection[str]
 ) -> list[Series]:
-    names = sorted({series.first["method"] for series in found})
+    names = sorted({series.first.method for series in found})
     if unknown := [name for name in methods if name not in names]:
         raise InputError(f"--methods: {out} has no {some(unknown)}. It has {some(names, 30)}.")
-    found = [series for series in found if series.first["method"] in (methods or names)]
+    found = [series for series in found if series.first.method in (methods or names)]
     if track:
         name = load_track(track).name
-        if not (found := [series for series in found if series.first["track"] == name]):
+        if not (found := [series for series in found if series.first.track == name]):
             raise InputError(f"--track: {out} has no such runs on {name}. Leave the option out.")
-    if not (chosen := [series for series in found if series.first["on"] == "test"]):
+    if not (chosen := [series for series in found if series.first.on == "test"]):
         raise InputError(f"{out} has only dev scores, which cannot enter. Run with --on test.")
     if dev := len(found) - len(chosen):
         log.warning("Left out %d rows of dev scores.", dev)
     return chosen
 
 
-def _check(series: Series, ground: TrackTruth, held: TrackData) -> None:
+def _check(series: Series, reference: TrackReference, held: TrackData) -> None:
     """Refuse runs that did not see exactly the data whose fingerprints the entry will state."""
     remedy = "Submit with the data and the missdet that made the runs, or run them again."
-    if series.first["truth"] != ground.test.fingerprint:
+    if series.first.truth != reference.test.fingerprint:
         raise InputError(f"{series} was scored on another test set. {remedy}")
-    if series.first["protocol"] != ground.track.protocol:
-        raise InputError(f"{series} was not scored by {ground.track.protocol}. {remedy}")
-    scored = [cell for cell in series.cells if cell["status"] == "ok"]
+    if series.first.protocol != reference.track.protocol:
+        raise InputError(f"{series} was not scored by {reference.track.protocol}. {remedy}")
+    scored = [cell for cell in series.cells if cell.status == "ok"]
     for cell in scored:
-        if absent := [name for name in cell["stages"] if name not in series.stages]:
-            raise InputError(f"{series} needs {series.out.description(absent[0])}. Restore it.")
-        gone = ground.split(cell["missing"]).missing_classes
-        kinds = ACCESS[: ACCESS.index(cell["access"]) + 1]
-        kinds = ("source", "oracle") if cell["access"] == "oracle" else kinds
+        if absent := [name for name in cell.stages if name not in series.stages]:
+            raise InputError(f"{series} needs {series.out.record_file(absent[0])}. Restore it.")
+        gone = reference.split(cell.missing).missing_classes
+        kinds = ACCESS[: ACCESS.index(cell.access) + 1]
+        kinds = ("source", "oracle") if cell.access == "oracle" else kinds
         allowed = json.loads(json.dumps([held.grant(kind, gone).digests for kind in kinds]))
-        for name in cell["stages"]:
-            if series.stages[name]["data"] not in allowed:
+        for name in cell.stages:
+            if series.stages[name].data not in allowed:
                 raise InputError(f"{series}: {name} was trained on another split. {remedy}")
     if len({digest(series.settings(cell)) for cell in scored}) > 1:
         raise InputError(
             f"{series}: its runs differ in their settings, so the track or a default changed "
             "between them. Run its whole matrix again, or delete the old records in cells/."
         )
-    if len({tuple(series.stages[name]["code"] for name in cell["stages"]) for cell in scored}) > 1:
+    if len({tuple(series.stages[name].code for name in cell.stages) for cell in scored}) > 1:
         raise InputError(
             f"{series}: the code changed between its runs. Run its whole matrix again, or delete "
             "the old records in cells/."

@@ -11,7 +11,7 @@ import numpy as np
 from missdet.bench.leaderboard.entry import METADATA, Entry, EntryRun, read_entry, slug, unpack
 from missdet.bench.leaderboard.packing import read_packed
 from missdet.bench.leaderboard.scoring import measure, with_scores
-from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.tracks.track import FOLDER, Track, load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
@@ -31,13 +31,13 @@ def verify(
 ) -> Iterator[Verdict]:
     """A verdict for each entry. `tracks` are the files of any tracks that are not built in."""
     own = {track.name: track for track in map(load_track, tracks)}
-    ground = cache(lambda name: TrackTruth(_track(name, own), data))
+    reference = cache(lambda name: TrackReference(_track(name, own), data))
     for folder in folders:
         try:
             entry = read_entry(folder)
             _check_files(entry, folder)
-            _check_data(entry, ground(entry.track))
-            _check_scores(entry, folder, ground(entry.track))
+            _check_data(entry, reference(entry.track))
+            _check_scores(entry, folder, reference(entry.track))
         except InputError as error:
             yield Verdict(folder, str(error))
         else:
@@ -60,20 +60,20 @@ def _check_files(entry: Entry, folder: Path) -> None:
         raise InputError(f"An entry holds only its metadata and detections. Remove {some(strays)}.")
 
 
-def _check_data(entry: Entry, ground: TrackTruth) -> None:
-    dev = ground.parts.get("dev")
-    if entry.test != ground.test and dev and entry.test.fingerprint == dev.dataset.fingerprint():
+def _check_data(entry: Entry, reference: TrackReference) -> None:
+    dev = reference.parts.get("dev")
+    if entry.test != reference.test and dev and entry.test.fingerprint == dev.dataset.fingerprint():
         raise InputError("It has dev scores. Only test scores can enter.")
-    if entry.test != ground.test or entry.classes != ground.classes:
+    if entry.test != reference.test or entry.classes != reference.classes:
         raise InputError(
             f"It was scored on another test set, of {entry.test.images} images with fingerprint "
-            f"{entry.test.fingerprint[:12]}; the track's has {ground.test.images} with "
-            f"{ground.test.fingerprint[:12]}. Check both copies of the data."
+            f"{entry.test.fingerprint[:12]}; the track's has {reference.test.images} with "
+            f"{reference.test.fingerprint[:12]}. Check both copies of the data."
         )
-    if entry.protocol != ground.track.protocol:
-        raise InputError(f"It states {entry.protocol}; the track uses {ground.track.protocol}.")
+    if entry.protocol != reference.track.protocol:
+        raise InputError(f"It states {entry.protocol}; the track uses {reference.track.protocol}.")
     for stated in entry.splits:
-        if stated != (real := ground.split(stated.missing)):
+        if stated != (real := reference.split(stated.missing)):
             parts = [name for name, facts in real.sets.items() if stated.sets.get(name) != facts]
             raise InputError(
                 f"It has another split at miss{stated.missing}, which differs from the track's in "
@@ -81,16 +81,16 @@ def _check_data(entry: Entry, ground: TrackTruth) -> None:
             )
 
 
-def _check_scores(entry: Entry, folder: Path, ground: TrackTruth) -> None:
-    measured = cache(lambda name: measure(read_packed(folder / name, ground.truth), ground))
+def _check_scores(entry: Entry, folder: Path, reference: TrackReference) -> None:
+    measured = cache(lambda name: measure(read_packed(folder / name, reference.truth), reference))
     for run in entry.runs:
         where = f"miss{run.missing}, seed {run.seed}"
         if bool(run.detections) != bool(run.scores):
             raise InputError(f"{where} needs both scores and detections, or neither.")
         if not run.detections:
             continue
-        gone = ground.split(run.missing).missing_classes
-        real = with_scores(run, measured(run.detections), ground.classes, gone)
+        gone = reference.split(run.missing).missing_classes
+        real = with_scores(run, measured(run.detections), reference.classes, gone)
         stated, found = _figures(run, entry), _figures(real, entry)
         for name in found | stated:
             a, b = stated.get(name), found.get(name)
@@ -108,9 +108,4 @@ def _check_scores(entry: Entry, folder: Path, ground: TrackTruth) -> None:
 
 def _figures(run: EntryRun, entry: Entry) -> dict[str, float | None]:
     classes = {f"AP50 of {name}": ap for name, ap in zip(entry.classes, run.per_class, strict=True)}
-    ends = {
-        f"the {side} end of {name}": end
-        for name, interval in run.intervals.items()
-        for side, end in zip(("lower", "upper"), interval, strict=True)
-    }
-    return run.scores | classes | ends
+    return run.scores | classes

@@ -108,7 +108,9 @@ def parse_chains(text: str, default_base: str, tables: Mapping[str, Table] = {})
 def with_base(text: str) -> str:
     """`dcip` as `+dcip`, for commands that are about a method rather than a row."""
     plugins = {name for name, method in named_methods().items() if method.declared.plugin}
-    return ",".join("+" * (words[0] in plugins) + "+".join(words) for words in _items(text))
+    return ",".join(
+        "+".join(["", *words] if words[0] in plugins else words) for words in _items(text)
+    )
 
 
 def _items(text: str) -> Iterator[list[str]]:
@@ -143,7 +145,7 @@ def _links(word: str, claimed: dict[str, Method]) -> list[_Link]:
         raise InputError(f"--methods: there is no file '{path}'. Check the path.")
     several = len(declared_in(file)) > 1
     return [
-        _Link(_claim(method, claimed), path + f":{method.name}" * several)
+        _Link(_claim(method, claimed), f"{path}:{method.name}" if several else path)
         for method in chosen_in(file, match["name"])
     ]
 
@@ -182,7 +184,7 @@ def _chain(
 
 def _find(name: str, known: Mapping[str, Method], where: str = "--methods") -> Method:
     if name not in known:
-        names = ", ".join("+" * method.declared.plugin + method.name for method in known.values())
+        names = ", ".join(f"+{n}" if method.declared.plugin else n for n, method in known.items())
         raise InputError(
             f"{where}: there is no method '{name}'. There are: {names}. "
             "Or give the path of a .py file that exists."

@@ -1,16 +1,16 @@
 """Finding methods in files and installed packages, without running either or importing torch."""
 
 import ast
-import importlib.util
 import logging
 from collections.abc import Iterator
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from missdet.adapters.declaration import Declaration
 from missdet.bench.code_hash import syntax
 from missdet.bench.config import fill
 from missdet.bench.methods.method import Method
+from missdet.bench.user_modules import entry_point_file
 from missdet.splits.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -61,20 +61,6 @@ def installed() -> Iterator[Method]:
     """The methods behind the entry points. A broken one must not stop runs that do without it."""
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.value):
         try:
-            yield from chosen_in(_source(entry), entry.attr, entry.module)
+            yield from chosen_in(entry_point_file(entry), entry.attr, entry.module)
         except InputError as error:
             log.warning("Left out the entry point %s = %s: %s", entry.name, entry.value, error)
-
-
-def _source(entry: EntryPoint) -> Path:
-    """Asking for a dotted name would run its packages, so only the top one is asked for."""
-    top, *parts = entry.module.split(".")
-    files = []
-    if spec := importlib.util.find_spec(top):
-        places = [Path(root, *parts) for root in spec.submodule_search_locations or ()]
-        files += [file for at in places for file in (at / "__init__.py", Path(f"{at}.py"))]
-        files += [Path(spec.origin)] if spec.origin and not parts else []
-    for file in files:
-        if file.suffix == ".py" and file.is_file():
-            return file.resolve()
-    raise InputError(f"there is no source file for {entry.module}. Reinstall its package.")

@@ -13,3 +13,12 @@ class Method:
     function: str
     file: Path
     declared: Declaration
+
+
+@dataclass(frozen=True)
+class PretrainedModel:
+    """One of a method's declared `models`, once it has been fetched."""
+
+    name: str  # as declared
+    path: Path  # a hub model's folder, or a file
+    digest: str

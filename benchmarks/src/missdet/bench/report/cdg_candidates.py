@@ -17,11 +17,12 @@ def candidate_table(
 
     Its final detector has been trained on those labels, and would favour them.
     """
-    start = Finished.read(stage.out, stage.described["parent"])
-    settings = fill(Cdg, stage.described["settings"], str(stage.out.description(stage.name)))
+    assert stage.record.parent
+    start = Finished.read(stage.out, stage.record.parent)
+    settings = fill(Cdg, stage.record.settings, str(stage.out.record_file(stage.name)))
     hardware = Hardware.choose(None, start.detector_settings.precision)
     detector, sizing = start.detector(), start.detector_settings.sizing
-    hardware.seed(stage.described["seed"])
+    hardware.seed(stage.record.seed)
     sets = source.image_set(), images.image_set()
     judged = judge(detector, *sets, sizing, hardware, settings, stage.classes)
     columns = {name: values.numpy() for name, values in judged.items()}

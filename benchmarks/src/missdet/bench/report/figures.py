@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import ceil
-from operator import itemgetter
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 
 from missdet.adapters.atomic_files import replacing
 from missdet.bench.code_hash import code_digest
-from missdet.bench.config import Table
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
@@ -22,6 +21,7 @@ from missdet.bench.files import whole_parquet
 from missdet.bench.finished import Finished, having, scored_cells
 from missdet.bench.hashing import digest
 from missdet.bench.report.cdg_claims import Claims, examine, plot_claims
+from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import stored_detections
 from missdet.bench.tracks.track import load_track
@@ -38,7 +38,7 @@ USUAL_RATIO = 20  # of the DCIP paper's pictures
 USUAL_THRESHOLD = 0.8  # self-training's default, whose module would import torch
 _COLUMNS = 4  # the most methods in one figure, beside the ground truth
 _REMEDY = "Name that run's data with --data, or run missdet bench again."
-_setting = itemgetter("track", "detector", "on")
+_setting = attrgetter("track", "detector", "on")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,31 +82,33 @@ def draw_figures(
     return drawn
 
 
-def _shown(cells: list[Table], ordered: bool) -> list[Table]:
+def _shown(cells: list[CellRecord], ordered: bool) -> list[CellRecord]:
     """A cell for each method at one ratio and seed. No score has a say in the choice."""
-    ratio = min((cell["missing"] for cell in cells), key=lambda r: (abs(r - USUAL_RATIO), -r))
+    ratio = min((cell.missing for cell in cells), key=lambda r: (abs(r - USUAL_RATIO), -r))
     cells = having(cells, "missing", ratio)
-    cells = having(cells, "seed", min(cell["seed"] for cell in cells))
+    cells = having(cells, "seed", min(cell.seed for cell in cells))
     if not ordered:
-        cells.sort(key=lambda c: (c["access"] == "oracle", bool(c["stages"][1:]), c["method"]))
+        cells.sort(key=lambda c: (c.access == "oracle", bool(c.stages[1:]), c.method))
     return [
-        min(having(cells, "method", name), key=lambda c: (c["settings"].count("="), c["settings"]))
-        for name in dict.fromkeys(cell["method"] for cell in cells)
+        min(having(cells, "method", name), key=lambda c: (c.settings.count("="), c.settings))
+        for name in dict.fromkeys(cell.method for cell in cells)
     ]
 
 
 class _Figures:
     """Those of one track, detector and scored set."""
 
-    def __init__(self, out: Output, data: Path | None, cells: list[Table], stem: Path) -> None:
+    def __init__(self, out: Output, data: Path | None, cells: list[CellRecord], stem: Path) -> None:
         self.out, self.cells, self.stem, first = out, cells, stem, cells[0]
-        self.on, self.gone, self.protocol = first["on"], first["missing_classes"], first["protocol"]
-        self.title = "{track}, {detector}, miss{missing}, seed {seed}, on {on}".format(**first)
-        self.track = load_track(first["track_argument"], first["detector"])
+        self.on, self.gone, self.protocol = first.on, first.missing_classes, first.protocol
+        self.title = "{track}, {detector}, miss{missing}, seed {seed}, on {on}".format(
+            **vars(first)
+        )
+        self.track = load_track(first.track_argument, first.detector)
         parts = load_parts(self.track, data, out.generated)
         self.data = TrackData(parts, FileIndex(out.file_index))
         scored = self.data.sets.get(self.on)
-        if scored is None or {cell["truth"] for cell in cells} != {scored.fingerprint()}:
+        if scored is None or {cell.truth for cell in cells} != {scored.fingerprint()}:
             raise InputError(f"its {self.on} set is not the one that was scored. {_REMEDY}")
         self.truth = scored
 
@@ -123,8 +125,8 @@ class _Figures:
             write_table(claims.labels, f"{self.stem}-cdg-labels.csv", decimals=2)
             yield "cdg", plot_claims(claims), f"{self.title}: {claims}"
 
-    def _detections(self, cells: list[Table], choice: Choice) -> tuple[Figure, str]:
-        found = {cell["method"]: stored_detections(self.out, cell) for cell in cells}
+    def _detections(self, cells: list[CellRecord], choice: Choice) -> tuple[Figure, str]:
+        found = {cell.method: stored_detections(self.out, cell) for cell in cells}
         figure = draw_detections(
             self.truth,
             found,
@@ -133,17 +135,16 @@ class _Figures:
             min_score=choice.min_score,
             protocol=self.protocol,
         )
-        names = ", ".join(c["method"] + f" ({c['settings']})" * bool(c["settings"]) for c in cells)
+        names = ", ".join(f"{c.method} ({c.settings})" if c.settings else c.method for c in cells)
         return figure, f"{self.title}: detections of {names}, from score {choice.min_score:g}."
 
     def _stage(self, method: str) -> Finished | None:
-        names = (name for cell in self.cells for name in cell["stages"])
-        name = next((name for name in names if name.rpartition("-")[0] == method), None)
+        name = next(filter(None, (cell.stage_of(method) for cell in self.cells)), None)
         return Finished.read(self.out, name) if name else None
 
     def _claims(self, stage: Finished) -> Claims | None:
         source, images = self.data.samples("source"), self.data.samples(self.on).unlabelled
-        if source.digest != stage.described["data"]["source"]:
+        if source.digest != stage.record.data["source"]:
             log.warning("No CDG figure: the source is not the one that it saw. %s", _REMEDY)
             return None
         ids = self.truth.images["id"].to_list()
@@ -153,13 +154,18 @@ class _Figures:
 
             log.warning("%s: learning CDG's dictionaries, and judging its candidates.", self.title)
             self.data.parts["source"].make_files()
+            try:
+                table = candidate_table(stage, source, images, ids)
+            except InputError as error:
+                log.warning("No CDG figure: %s", error)
+                return None
             with replacing(file) as partial:
-                candidate_table(stage, source, images, ids).write_parquet(partial)
+                table.write_parquet(partial)
         candidates = pl.read_parquet(file, glob=False)
         return examine(self.truth, candidates, self._threshold(), self.protocol)
 
     def _threshold(self) -> float:
         """Of the softmax labels: that of the run's self-training, else the track's."""
         if stage := self._stage("self-training"):
-            return stage.described["settings"]["threshold"]
+            return stage.record.settings["threshold"]
         return self.track.settings("self-training", {}).get("threshold", USUAL_THRESHOLD)

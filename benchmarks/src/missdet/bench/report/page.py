@@ -15,7 +15,7 @@ from missdet.bench.leaderboard.render.boards import arrange
 from missdet.bench.leaderboard.render.page import write_page
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
 from missdet.bench.leaderboard.series import Series, read_series
-from missdet.bench.leaderboard.track_truth import TrackTruth
+from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.tracks.track import load_track
 from missdet.evalkit import Scores
 from missdet.splits import InputError
@@ -31,9 +31,9 @@ def runs_page(out: Path, folder: Path, data: Path | None, figures: Mapping[str, 
     """
 
     @cache
-    def ground(argument: str, on: str, fingerprint: str) -> TrackTruth | None:
+    def reference(argument: str, on: str, fingerprint: str) -> TrackReference | None:
         try:
-            found = TrackTruth(load_track(argument), data, on)
+            found = TrackReference(load_track(argument), data, on)
         except InputError as error:
             log.warning("No intervals or class counts: %s", error)
             return None
@@ -45,30 +45,30 @@ def runs_page(out: Path, folder: Path, data: Path | None, figures: Mapping[str, 
     every = read_series(out)
     scored: dict[str, set[str]] = defaultdict(set)  # the classes that have an AP, by test set
     for cell in (cell for series in every for cell in series.cells):
-        scored[cell["truth"]].update(cell.get("per_class", ()))
+        scored[cell.truth].update(cell.per_class)
     entries = []
     for series in every:
         cell = series.first
-        found = ground(cell["track_argument"], cell["on"], cell["truth"])
-        classes = found.classes if found else tuple(sorted(scored[cell["truth"]]))
+        found = reference(cell.track_argument, cell.on, cell.truth)
+        classes = found.classes if found else tuple(sorted(scored[cell.truth]))
         entries.append(_entry(series, classes, found))
     return write_page(folder, arrange(entries), own=True, figures=figures)
 
 
-def _entry(series: Series, classes: tuple[str, ...], ground: TrackTruth | None) -> Entry:
+def _entry(series: Series, classes: tuple[str, ...], reference: TrackReference | None) -> Entry:
     runs, splits = [], {}
     resampled = cache(lambda file, on: measure(pl.read_parquet(file.read_bytes()), on))
     for cell in series.cells:
-        run, file = series.run(cell), series.out.root / cell["detections"]
-        ratio, gone = run.missing, tuple(cell["missing_classes"])
+        run, file = series.run(cell), series.out.root / cell.detections
+        ratio, gone = run.missing, cell.missing_classes
         bare = SplitFacts(missing=ratio, missing_classes=gone, sets={})
-        splits[ratio] = ground.split(ratio) if ground else bare
+        splits[ratio] = reference.split(ratio) if reference else bare
         if run.status == "ok":
-            recorded = Measured(Scores(cell["protocol"], cell["per_class"]))
-            measured = resampled(file, ground) if ground and whole_parquet(file) else recorded
+            recorded = Measured(Scores(cell.protocol, cell.per_class))
+            measured = resampled(file, reference) if reference and whole_parquet(file) else recorded
             run = with_scores(run, measured, classes, gone)
-        elif cell["cause"]:
-            run = replace(run, cause=cell["cause"])
+        elif cell.cause:
+            run = replace(run, cause=cell.cause)
         runs.append(run)
-    unknown = SetFacts(fingerprint=series.first["truth"], images=0, boxes=())
-    return series.entry(runs, classes, ground.test if ground else unknown, splits.values())
+    unknown = SetFacts(fingerprint=series.first.truth, images=0, boxes=())
+    return series.entry(runs, classes, reference.test if reference else unknown, splits.values())

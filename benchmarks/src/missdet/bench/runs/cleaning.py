@@ -6,9 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from missdet.bench.files import read_json
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import read_record, record_files
+from missdet.bench.runs.results import read_cell, record_files
 from missdet.bench.runs.status import read_failure
 from missdet.splits import InputError
 
@@ -17,15 +16,13 @@ def unused(out: Output, unfinished: bool = False) -> list[Path]:
     """Stage folders and step files that no cell needs. `unfinished` gives up pending cells too."""
     if not out.cells.is_dir():
         raise InputError(f"{out.root} is not an output folder of `missdet bench`. Name one.")
-    records = {file: read_record(file) for file in record_files(out)}
-    given_up = {file for file, r in records.items() if unfinished and r["status"] == "pending"}
-    used = {name for file in records.keys() - given_up for name in records[file]["stages"]}
+    records = {file: read_cell(file) for file in record_files(out)}
+    given_up = {file for file, r in records.items() if unfinished and r.status == "pending"}
+    used = {name for file in records.keys() - given_up for name in records[file].stages}
     there = {folder.name for folder in out.stages.glob("*") if folder.is_dir()}
 
     def steps(names: Iterable[str]) -> set[str]:
-        return {
-            step for name in names for step in read_json(out.description(name)).get("steps", [])
-        }
+        return {step for record in map(out.record, names) if record for step in record.steps}
 
     files = {file.name for file in out.steps.glob("*") if file.is_file()}
     if any(_may_resume(out, name) for name in used & there):

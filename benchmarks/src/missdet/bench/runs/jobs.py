@@ -8,6 +8,7 @@ from missdet.bench.code_hash import code_digest
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.samples import Samples
 from missdet.bench.hashing import digest
+from missdet.bench.methods.pretrained_models import model_digest
 from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.provenance import commit
@@ -95,14 +96,17 @@ def pending_jobs(
 def require_planned_code(stage: Stage, evaluation: Evaluation | None = None) -> None:
     """Other code would store its result under the planned code's name."""
     detecting = evaluation and evaluation.code != code_digest(_DETECTING)
-    if detecting or stage.code != stage_code(stage.method):
-        raise _changed(f"The code of {stage.method.name}")
+    if detecting or stage.code != stage_code(stage.method, stage.detector.family):
+        raise _changed(f"The code of {stage.method.name} or its detector")
 
 
 def require_planned_data(out: Output, stage: Stage) -> None:
     require_planned_images(out, stage.grant.sets.values())
     if not stage.parent and stage.pretrained != weights_digest(stage.detector.weights):
         raise _changed(stage.detector.weights)
+    for model in stage.models:
+        if not model.path.exists() or model.digest != model_digest(model.path):
+            raise _changed(f"The model {model.name}")
 
 
 def require_planned_images(out: Output, sets: Iterable[Samples]) -> None:

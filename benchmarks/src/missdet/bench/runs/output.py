@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from missdet.bench.files import read_json, whole_parquet
-
-FORMAT = 1
-"""The version of an output folder's layout and of its records."""
+from missdet.bench.files import whole_parquet
+from missdet.bench.runs.stage_record import StageRecord
 
 
 @dataclass(frozen=True)
@@ -21,17 +19,20 @@ class Output:
     def weights(self, name: str) -> Path:
         return self.stage(name) / "weights.safetensors"
 
-    def description(self, name: str) -> Path:
+    def record_file(self, name: str) -> Path:
         """Written last, so a stage that has one is finished."""
         return self.stage(name) / "stage.json"
+
+    def record(self, name: str) -> StageRecord | None:
+        return StageRecord.read(self.record_file(name))
 
     def detections(self, name: str, evaluation: str) -> Path:
         return self.stage(name) / f"detections-{evaluation}.parquet"
 
     def trained(self, name: str) -> bool:
         """Whether the stage has finished, and its weights are still whole."""
-        size = read_json(self.description(name)).get("bytes")
-        return bool(size) and (file := self.weights(name)).exists() and file.stat().st_size == size
+        record, file = self.record(name), self.weights(name)
+        return record is not None and file.exists() and file.stat().st_size == record.bytes
 
     def detected(self, name: str, evaluation: str) -> bool:
         return whole_parquet(self.detections(name, evaluation))
@@ -71,6 +72,10 @@ class Output:
     @property
     def file_index(self) -> Path:
         return self.root / "files.parquet"
+
+    @property
+    def inspections(self) -> Path:
+        return self.root / "inspections"
 
     @property
     def results(self) -> Path:

@@ -31,6 +31,6 @@ def commit(file: Path = Path(__file__)) -> str | None:
     try:
         git("ls-files", "--error-unmatch", file.name)  # an environment may lie in another checkout
         dirty = git("status", "--porcelain", "--untracked-files=no")
-        return git("rev-parse", "HEAD") + "-dirty" * bool(dirty)
+        return git("rev-parse", "HEAD") + ("-dirty" if dirty else "")
     except (OSError, subprocess.CalledProcessError):
         return None

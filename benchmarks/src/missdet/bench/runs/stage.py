@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 
 from missdet.adapters.settings import Augment
-from missdet.bench.code_hash import code_digest
+from missdet.bench.code_hash import authors_files, code_digest
 from missdet.bench.config import Table
 from missdet.bench.data.samples import Grant
+from missdet.bench.families.family import DetectorSpec, Family
 from missdet.bench.hashing import digest, file_digest
-from missdet.bench.methods.method import Method
-from missdet.detectors.settings import DetectorSettings
+from missdet.bench.methods.method import Method, PretrainedModel
 
 TRAINING = "missdet.bench.worker.training"
 """The module that runs a method."""
@@ -20,21 +20,33 @@ TRAINING = "missdet.bench.worker.training"
 class Stage:
     method: Method
     settings: Table
-    detector: DetectorSettings
+    detector: DetectorSpec
     pretrained: str  # a digest of the detector's weights file, where it names one
+    models: tuple[PretrainedModel, ...]
     augment: Augment
     classes: tuple[str, ...]
     seed: int
     grant: Grant
-    code: str  # a digest of the method's code and of the code that runs it
+    code: str  # a digest of the code of the method, of the family, and that runs them
     parent: str | None  # the name of the stage that it starts from
+
+    @property
+    def own_files(self) -> list[Path]:
+        """Where to look for an error's cause: the method's file, and a user's detector's."""
+        return [self.method.file, *authors_files(self.detector.family.file)]
+
+    @property
+    def detector_table(self) -> Table:
+        """The detector's settings, with a weights file known by its content."""
+        return self.detector.settings | {"weights": self.pretrained or self.detector.weights}
 
     @cached_property
     def inputs(self) -> Table:
         """All that the stage depends on besides the method's name and settings."""
-        weights = {"weights": self.pretrained} if self.pretrained else {}
         return {
-            "detector": vars(self.detector) | weights,
+            "family": (self.detector.family.name, self.detector.family.class_name),
+            "detector": self.detector_table,
+            "models": {model.name: model.digest for model in self.models},
             "augment": self.augment,
             "classes": self.classes,
             "seed": self.seed,
@@ -48,8 +60,8 @@ class Stage:
         return f"{self.method.name}-{digest(self.method.name, self.settings, self.inputs)}"
 
 
-def stage_code(method: Method) -> str:
-    return code_digest(method.file, TRAINING)
+def stage_code(method: Method, family: Family) -> str:
+    return code_digest(method.file, family.file, TRAINING)
 
 
 def weights_digest(weights: str) -> str:

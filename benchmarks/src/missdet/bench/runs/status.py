@@ -6,15 +6,17 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from missdet.adapters.atomic_files import replacing
 from missdet.bench.files import read_json
 from missdet.bench.runs.output import Output
 
+Trouble = Literal["diverged", "failed"]
+
 
 class Failure(NamedTuple):
-    status: str  # "diverged" or "failed"
+    status: Trouble
     cause: str
 
 
@@ -42,7 +44,7 @@ def read_failure(out: Output, name: str) -> Failure | None:
     return Failure(**stored) if stored else None
 
 
-def mark(out: Output, name: str, status: str, cause: str, details: str = "") -> Failure:
+def mark(out: Output, name: str, status: Trouble, cause: str, details: str = "") -> Failure:
     """Leave a failure in the stage's folder and its log, if the disk has room for that."""
     log = out.log(name)
     failure = Failure(status, f"{cause.rstrip('.')}. See {log.relative_to(out.root).as_posix()}")

@@ -2,19 +2,19 @@
 
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from missdet.adapters.settings import Augment
 from missdet.bench.config import Table, fill, merge, read_toml
 from missdet.bench.synthetic.glyphs import Glyphs
-from missdet.detectors.settings import DETECTORS, DetectorSettings, named
 from missdet.evalkit import PROTOCOLS
 from missdet.splits import InputError
 
 FOLDER = Path(__file__).parent
 PARTS = ("source", "target", "dev", "test")
+DETECTOR_FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>\w+))?\s*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,20 +90,30 @@ class Track:
         shared = {"schedule": changes.get("schedule", {})}
         return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
 
-    def detector_settings(self, name: str, changes: Table) -> DetectorSettings:
-        """A named detector. The track's adjustments are for its own detector only."""
-        if (preset := named(name)) is None:
-            known = ", ".join([*DETECTORS, "and BACKBONE-fpn for any timm backbone"])
-            raise InputError(f"--detector: there is no detector '{name}'. There are: {known}.")
-        own = self.detector if name == self.detector.get("name") else {}
+    @property
+    def detector_name(self) -> str:
+        """Of the track's own detector."""
+        return detector_name(str(self.detector.get("name", "")))
+
+    def detector_changes(self, name: str, changes: Table) -> Table:
+        """To a named detector's settings. The track's own are for its own detector only."""
         if "name" in changes.get("detector", {}):
             raise InputError("--set cannot change detector.name. Use --detector.")
-        table = merge(asdict(preset), {"sizing": self.sizing}, own, changes.get("detector", {}))
+        own = self.detector if name == self.detector_name else {}
+        table = merge({"sizing": self.sizing}, own, changes.get("detector", {}))
         table.pop("name", None)
-        return fill(type(preset), table, "The detector")
+        return table
 
     def augment_settings(self, changes: Table) -> Augment:
         return fill(Augment, merge(self.augment, changes.get("augment", {})), "[augment]")
+
+
+def detector_name(argument: str) -> str:
+    """A detector in `my_net.py` is named `my-net`, and one in `my_net.py:Big`, `my-net-big`."""
+    if not (match := DETECTOR_FILE.fullmatch(argument)):
+        return argument
+    words = filter(None, [Path(match["path"]).stem, match["name"]])
+    return "-".join(words).strip("_").replace("_", "-").lower()
 
 
 def track_file(name: str, beside: Path = Path()) -> Path:
@@ -122,13 +132,14 @@ def load_track(name: str, detector: str | None = None) -> Track:
     overlays = table.pop("with", {})
     if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
         raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
-    table = _liken(merge(table, overlays.get(detector or _detector_name(table), {})), file)
+    overlay = overlays.get(detector_name(detector or _detector_argument(table) or ""), {})
+    table = _liken(merge(table, overlay), file)
     if isinstance(table.get("methods"), dict):
         table["methods"] = _liken(table["methods"], file)
     return fill(Track, table, str(file))
 
 
-def _detector_name(table: Table) -> str | None:
+def _detector_argument(table: Table) -> str | None:
     detector = table.get("detector")
     return str(detector["name"]) if isinstance(detector, dict) and "name" in detector else None
 
@@ -153,6 +164,8 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
     table = read_toml(file)
     for key in table.keys() & {"rows", "base"}:
         table[key] = _anchored(table[key], file.parent)
+    if DETECTOR_FILE.fullmatch(argument := _detector_argument(table) or ""):
+        table["detector"]["name"] = str(file.parent / os.path.expanduser(argument))  # noqa: PTH111
     for part in map(table.get, PARTS):
         if isinstance(part, dict) and isinstance(part.get("files"), str):
             part["files"] = [part["files"]]
@@ -164,7 +177,7 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
         # With data of its own, a track takes only the settings.
         for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial"):
             parent.pop(key, None)
-    if _detector_name(table) not in (None, _detector_name(parent)):
+    if _detector_argument(table) not in (None, _detector_argument(parent)):
         parent.pop("detector", None)  # its changes were for that detector
     return merge(parent, table)
 

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import torch
-
 from missdet.adapters.devices import Hardware
 from missdet.bench.config import Table
-from missdet.bench.files import read_json
+from missdet.bench.families.conformance import noise_batch
+from missdet.bench.families.family import DetectorSpec
+from missdet.bench.families.loading import filled
 from missdet.bench.hashing import digest
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
 from missdet.bench.runs.status import read_pulse
 from missdet.bench.worker.preflight import checked_detector, usable_devices
 from missdet.bench.worker.training import stage_settings
-from missdet.detectors.batches import Boxes, Images
-from missdet.detectors.settings import DetectorSettings
 
 _CPU_SIDE = 400  # one step on larger images keeps a CPU for longer than a dry run should take
 
@@ -44,34 +42,28 @@ def _images(schedule: Table, sets: int) -> int:
 def _history(out: Output) -> dict[str, list[_Past]]:
     """The finished stages, by a hash of their detector."""
     history = defaultdict(list)
-    for file in out.stages.glob("*/stage.json"):
-        if "bytes" in (stage := read_json(file)):
-            steps = [out.steps / name for name in stage["steps"]]
-            size = stage["bytes"] + sum(step.stat().st_size for step in steps if step.exists())
-            images = _images(stage["settings"]["schedule"], len(stage["data"]) - 1)
-            past = _Past(stage["method"], images, stage["seconds"], size)
-            history[digest(stage["detector"])].append(past)
+    for stage in filter(None, (out.record(folder.name) for folder in out.stages.glob("*/"))):
+        steps = [out.steps / name for name in stage.steps]
+        size = stage.bytes + sum(step.stat().st_size for step in steps if step.exists())
+        images = _images(stage.settings["schedule"], len(stage.data) - 1)
+        past = _Past(stage.method, images, stage.seconds, size)
+        history[digest(stage.family, stage.detector)].append(past)
     return history
 
 
-def _probe(settings: DetectorSettings, classes: int, batch: int, device: str) -> float | None:
+def _probe(spec: DetectorSpec, classes: int, batch: int, device: str) -> float | None:
     """Seconds for each image in a few training passes over noise."""
-    hardware, sizing = Hardware.choose(device, settings.precision), settings.sizing
+    hardware, sizing = Hardware.choose(device, spec.precision), filled(spec).sizing
     height = max(sizing.short)
     if hardware.device.type == "cpu" and height > _CPU_SIDE:
         return None
-    width, height = (side + -side % sizing.pad for side in (min(sizing.long, 2 * height), height))
-    sizes = torch.tensor([[width, height]] * batch).float()
-    images = Images(torch.rand(batch, 3, height, width), sizes)
-    box = torch.tensor([0.2 * width, 0.2 * height, 0.6 * width, 0.8 * height]).repeat(batch, 1, 1)
-    truth = Boxes(box, torch.zeros(batch, 1, dtype=torch.long), torch.ones(batch, 1))
-    images, truth = hardware.move((images, truth))
-    detector = copy.deepcopy(checked_detector(settings, classes)).to(hardware.device).train()
+    images, truth = hardware.move(noise_batch(sizing, height, batch))
+    detector = copy.deepcopy(checked_detector(spec, classes)).to(hardware.device).train()
     times = []
     for _ in range(3):
         start = time.perf_counter()
         with hardware.autocast():
-            loss = torch.stack(detector.losses(detector.features(images), truth)).sum()
+            loss = detector.losses(detector.features(images), truth).total().sum()
         loss.backward()
         loss.item()  # waits for a GPU
         times.append(time.perf_counter() - start)
@@ -88,7 +80,7 @@ def estimate(stages: Sequence[Stage], out: Output, devices: list[str] | None) ->
     def whole(stage: Stage) -> Cost:
         schedule, classes = stage_settings(stage).schedule, len(stage.classes)
         images = _images(vars(schedule), 1 + (stage.method.declared.access != "source"))
-        alike = history[digest(stage.inputs["detector"])]
+        alike = history[digest(stage.detector.family.name, stage.detector_table)]
         alike = [past for past in alike if past.method == stage.method.name] or alike
         if drawn := sum(past.images for past in alike):
             seconds = images * sum(past.seconds for past in alike) / drawn

@@ -1,6 +1,5 @@
 """Doing a job: training its stage, detecting with it, and marking a failure."""
 
-import json
 import traceback
 from collections.abc import Callable
 
@@ -11,9 +10,11 @@ from missdet.adapters import imagesets
 from missdet.adapters.atomic_files import replacing
 from missdet.adapters.devices import Hardware
 from missdet.adapters.errors import AccessError, DivergedError
+from missdet.adapters.run import Run
 from missdet.adapters.training.loop import Progress
-from missdet.bench.methods.loading import blame
-from missdet.bench.methods.method import Method
+from missdet.bench.code_hash import authors_digest
+from missdet.bench.config import as_table
+from missdet.bench.families.loading import filled
 from missdet.bench.runs import provenance
 from missdet.bench.runs.jobs import (
     Job,
@@ -21,12 +22,15 @@ from missdet.bench.runs.jobs import (
     require_planned_data,
     require_planned_images,
 )
-from missdet.bench.runs.output import FORMAT
-from missdet.bench.runs.status import Failure, disk_full, mark
+from missdet.bench.runs.stage import Stage
+from missdet.bench.runs.stage_record import DetectorFile, StageRecord
+from missdet.bench.runs.status import Failure, Trouble, disk_full, mark
+from missdet.bench.user_modules import blame
 from missdet.bench.worker.detection import detection_table
 from missdet.bench.worker.journal import Journal, journal
 from missdet.bench.worker.stopping import Stop
 from missdet.bench.worker.training import load_detector, train
+from missdet.bench.worker.undeclared_weights import undeclared_weights
 from missdet.splits import InputError
 
 
@@ -42,18 +46,18 @@ def attempt(
             _execute(job, device, stop, show)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
-            status = "diverged" if isinstance(error, DivergedError) else "failed"
-            cause = disk_full(error, out.root) or _cause(error, job.stage.method)
+            status: Trouble = "diverged" if isinstance(error, DivergedError) else "failed"
+            cause = disk_full(error, out.root) or _cause(error, job.stage)
             return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
     return None
 
 
-def _cause(error: BaseException, method: Method) -> str:
+def _cause(error: BaseException, stage: Stage) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, a smaller schedule.batch or graphs = false"
     ours = isinstance(error, DivergedError | AccessError | InputError)
-    return text if ours else blame(error, method).partition("\n")[0]
+    return text if ours else blame(error, *stage.own_files).partition("\n")[0]
 
 
 def _execute(job: Job, device: str, stop: Stop, show: Callable[[Progress], None]) -> None:
@@ -98,20 +102,37 @@ def _train(
         for path in run.stored:  # they may have seen either form of the image
             path.unlink(missing_ok=True)
         raise
-    description = {
-        "format": FORMAT,
-        "method": stage.method.name,
-        "settings": run.settings,
-        **stage.inputs,
-        "steps": [path.name for path in run.stored],
-        "bytes": out.weights(stage.name).stat().st_size,
-        "versions": provenance.versions(),
-        "commit": job.commit,
-        "device": _device_name(hardware),
-        "seconds": notes.seconds,
-    }
-    with replacing(out.description(stage.name)) as partial:
-        partial.write_text(json.dumps(description, indent=1, default=vars))
+    _record(job, run, _device_name(hardware), notes.seconds).write(out.record_file(stage.name))
+
+
+def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
+    stage, family = job.stage, job.stage.detector.family
+    pretraining = filled(stage.detector).pretraining()
+    if stage.pretrained:
+        pretraining += f", from a file with digest {stage.pretrained}"
+    own_file = DetectorFile(str(family.file), family.class_name, authors_digest(family.file))
+    return StageRecord(
+        method=stage.method.name,
+        settings=as_table(run.settings),
+        family=family.name,
+        detector=stage.detector_table,
+        detector_file=None if family.module else own_file,
+        pretraining=pretraining,
+        models={model.name: model.digest for model in stage.models},
+        undeclared=tuple(undeclared_weights(stage)),
+        augment=as_table(stage.augment),
+        classes=stage.classes,
+        seed=stage.seed,
+        data=stage.grant.digests,
+        code=stage.code,
+        parent=stage.parent,
+        steps=tuple(path.name for path in run.stored),
+        bytes=job.out.weights(stage.name).stat().st_size,
+        versions=provenance.versions(),
+        commit=job.commit,
+        device=device,
+        seconds=seconds,
+    )
 
 
 def _detect(job: Job, hardware: Hardware) -> None:
@@ -119,7 +140,9 @@ def _detect(job: Job, hardware: Hardware) -> None:
     assert job.evaluation
     detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.name))
     images, ids = job.evaluation.images, job.evaluation.ids
-    table = detection_table(detector, stage.detector.sizing, stage.classes, images, ids, hardware)
+    table = detection_table(
+        detector, filled(stage.detector).sizing, stage.classes, images, ids, hardware
+    )
     require_planned_images(out, [images])
     with replacing(out.detections(stage.name, job.evaluation.name)) as partial:
         table.write_parquet(partial)

@@ -1,19 +1,25 @@
 """What a worker checks before the first stage trains: devices, settings and detectors."""
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
 
+from missdet.bench.families.conformance import first_fault
+from missdet.bench.families.family import DetectorSpec
+from missdet.bench.families.loading import build_detector, filled
 from missdet.bench.runs.jobs import require_planned_code
 from missdet.bench.runs.stage import Stage
+from missdet.bench.user_modules import blame
 from missdet.bench.worker.training import blank_detector, stage_settings
-from missdet.detectors.build import build
+from missdet.bench.worker.undeclared_weights import undeclared_weights
+from missdet.detectors.families import FAMILIES
 from missdet.detectors.interface import Detector
-from missdet.detectors.settings import DetectorSettings
 from missdet.splits import InputError
+
+log = logging.getLogger(__name__)
 
 
 def _distinct(stages: Iterable[Stage]) -> Iterable[Stage]:
@@ -23,11 +29,12 @@ def _distinct(stages: Iterable[Stage]) -> Iterable[Stage]:
 def check_settings(stages: Iterable[Stage]) -> None:
     """Refuse bad settings of any stage before the first one trains.
 
-    It also imports every method, so later edits to their files do not reach this process.
+    It also imports every method and family, so later edits to them do not reach this process.
     """
     for stage in _distinct(stages):
         require_planned_code(stage)
         stage_settings(stage)
+        filled(stage.detector)
 
 
 def check_classes(stages: Iterable[Stage]) -> None:
@@ -39,29 +46,46 @@ def check_classes(stages: Iterable[Stage]) -> None:
             raise InputError(f"The method {stage.method.name}: {error}.") from None
 
 
-def check_detectors(stages: Iterable[Stage]) -> None:
+def check_detectors(stages: Sequence[Stage]) -> None:
     """Build each detector once, which also fetches the weights of those that start a chain."""
-    for settings, first in dict.fromkeys((each.detector, not each.parent) for each in stages):
-        checked_detector(settings, 1, load=first)
+    for spec, first in dict.fromkeys((each.detector, not each.parent) for each in stages):
+        detector = checked_detector(spec, len(stages[0].classes), load=first)
+        if spec.family.name not in FAMILIES:
+            _check_interface(detector, spec)
+    for call in dict.fromkeys(c for stage in _distinct(stages) for c in undeclared_weights(stage)):
+        log.warning(
+            "%s loads weights that are neither fetched beforehand nor hashed, and an entry will "
+            "list them as undeclared. Declare them: a method's in @method(models=[...]), and a "
+            "detector's in its `weights` setting.",
+            call,
+        )
 
 
-def checked_detector(settings: DetectorSettings, classes: int, load: bool = False) -> Detector:
-    if load and settings.weights not in ("hub", "none") and not Path(settings.weights).is_file():
+def _check_interface(detector: Detector, spec: DetectorSpec) -> None:
+    try:
+        fault = first_fault(detector, filled(spec).sizing)
+    except Exception as error:  # whatever its author's code raises
+        reason = blame(error, spec.family.file)
+        raise InputError(f"{spec.family.name} fails on a trial batch. {reason}") from None
+    if fault:
+        raise InputError(f"{spec.family.file}: {fault}.")
+
+
+def checked_detector(spec: DetectorSpec, classes: int, load: bool = False) -> Detector:
+    if load and spec.weights not in ("hub", "none") and not Path(spec.weights).is_file():
         raise InputError(
-            f"detector.weights: there is no file {Path(settings.weights).absolute()}. "
+            f"detector.weights: there is no file {Path(spec.weights).absolute()}. "
             "Name a safetensors file, by its full path or from the current folder."
         )
-    # timm turns to torch.load for any other file, and for hub models that have no safetensors.
-    refusal = ValueError("its weights are a pickle, which can run code; use a .safetensors file")
     try:
-        with patch("torch.load", side_effect=refusal):
-            return build(settings, classes) if load else blank_detector(settings, classes)
-    except Exception as error:  # timm and the hub raise many kinds
-        hub = load and settings.weights == "hub"
-        raise InputError(
-            f"The detector cannot be built: {error}"
-            + "\nWithout the hub, name a file: --set detector.weights=FILE." * hub
-        ) from None
+        return build_detector(spec, classes) if load else blank_detector(spec, classes)
+    except InputError:
+        raise
+    except Exception as error:  # timm, the hub and a user's code raise many kinds
+        reason = str(error) if spec.family.name in FAMILIES else blame(error, spec.family.file)
+        if load and spec.weights == "hub":
+            reason += "\nWithout the hub, name a file: --set detector.weights=FILE."
+        raise InputError(f"The detector cannot be built: {reason}") from None
 
 
 def usable_devices(named: list[str]) -> list[str]:

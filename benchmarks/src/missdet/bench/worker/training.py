@@ -13,23 +13,23 @@ from missdet.adapters.imagesets import Data
 from missdet.adapters.run import Run, save_tensors
 from missdet.adapters.settings import Settings
 from missdet.adapters.training.loop import Progress
+from missdet.bench.families.family import DetectorSpec
+from missdet.bench.families.loading import build_detector, filled
 from missdet.bench.hashing import digest
 from missdet.bench.methods.loading import load_method, method_settings
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
-from missdet.detectors.build import build
 from missdet.detectors.interface import Detector
-from missdet.detectors.settings import DetectorSettings
 
 
 @lru_cache(1)
-def blank_detector(settings: DetectorSettings, classes: int) -> Detector:
+def blank_detector(spec: DetectorSpec, classes: int) -> Detector:
     """Shared, so copy it: that is several times as fast as building another."""
-    return build(settings, classes, load=False)
+    return build_detector(spec, classes, load=False)
 
 
-def load_detector(settings: DetectorSettings, classes: int, weights: Path) -> Detector:
-    detector = copy.deepcopy(blank_detector(settings, classes))
+def load_detector(spec: DetectorSpec, classes: int, weights: Path) -> Detector:
+    detector = copy.deepcopy(blank_detector(spec, classes))
     detector.load_state_dict(load_file(weights))
     return detector
 
@@ -46,19 +46,20 @@ def train(
         detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.parent))
     else:
         torch.manual_seed(derive(stage.seed, "detector"))
-        detector = build(stage.detector, len(stage.classes))
+        detector = build_detector(stage.detector, len(stage.classes))
     sets = {name: samples.image_set() for name, samples in stage.grant.sets.items()}
     run = Run(
         detector=detector,
         data=Data(sets, stage.grant.missing),
         classes=stage.classes,
         settings=stage_settings(stage),
-        sizing=stage.detector.sizing,
+        sizing=filled(stage.detector).sizing,
         augment=stage.augment,
         hardware=hardware,
         seed=stage.seed,
         folder=out.steps,
         key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs),
+        models={model.name: model.path for model in stage.models},
         report=report,
         save_seconds=save_seconds,
     )

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
+from missdet.detectors.families import Interface
+
 Access = Literal["source", "unlabelled", "labelled", "oracle"]
 ACCESS: tuple[Access, ...] = get_args(Access)
 """From the least that a method can see to the most."""
@@ -17,8 +19,15 @@ class Declaration:
     plugin: bool = False  # follows any base, as in `base+plugin`
     after: str | None = "source-only"  # the base that a base starts from
     two_stage: bool = False  # needs proposals and the features of any boxes
+    predictor: bool = False  # needs a predictor that can be trained alone
+    models: tuple[str, ...] = ()  # pretrained ones that it uses: hub names or safetensors files
     steps_of: str | None = None  # a method in the same file, whose stored steps it shares
     paper: str = ""
+
+    @property
+    def needs(self) -> list[Interface]:
+        """What it asks of the detector."""
+        return [name for name in get_args(Interface) if getattr(self, name)]
 
 
 def method(**declaration: Any) -> Callable[[Function], Function]:

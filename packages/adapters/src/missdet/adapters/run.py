@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from filelock import FileLock
@@ -15,13 +15,18 @@ from torch import Tensor, nn
 from missdet.adapters import augment, batching, inference
 from missdet.adapters.atomic_files import replacing
 from missdet.adapters.devices import Hardware, derive
+from missdet.adapters.errors import AccessError
 from missdet.adapters.imagesets import Data, ImageSet
 from missdet.adapters.settings import Augment, Schedule, Settings
 from missdet.adapters.training.checkpoint import Checkpoint
+from missdet.adapters.training.frozen import Frozen
 from missdet.adapters.training.loop import Loop, Loss, Progress, Training
 from missdet.detectors.batches import Images
 from missdet.detectors.interface import Detector
+from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import Sizing
+
+Needed = TypeVar("Needed", bound=Detector)
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
@@ -52,6 +57,7 @@ class Run:
     seed: int
     folder: Path  # where steps are stored
     key: str
+    models: Mapping[str, Path] = field(default_factory=dict)  # where the declared ones are
     report: Callable[[Progress], None] = lambda progress: None
     save_seconds: float = 120  # between checkpoints within a training step
     iteration: Tensor = field(init=False)  # the loop's current step, on the device, for ramps
@@ -61,6 +67,34 @@ class Run:
         self.detector.to(self.hardware.device)
         self.iteration = torch.zeros((), device=self.hardware.device)
         self.hardware.seed(derive(self.seed, "start"))
+
+    def detector_as(self, interface: Callable[..., Needed]) -> Needed:
+        """The detector, as the TwoStageDetector or PredictorDetector that the method declares."""
+        assert isinstance(interface, type)
+        if not isinstance(self.detector, interface):
+            raise ValueError(f"this method needs a {interface.__name__}")
+        return cast(Needed, self.detector)
+
+    def pretrained(
+        self, name: str, load: Callable[[Path], nn.Module] | None = None, **options: Any
+    ) -> Frozen:
+        """One of the method's declared `models`, frozen and on the device.
+
+        timm builds its own, with `options`. For any other, `load` gets the model's folder or file.
+        """
+        if name not in self.models:
+            raise AccessError(f"to use {name}, a method must declare models=[{name!r}]")
+        path = self.models[name]
+        with torch.random.fork_rng(devices=[]):  # what is drawn next must not depend on a library
+            if load:
+                model = load(path)
+            elif path.is_dir() and name.rpartition("/")[0] in ("", "timm"):
+                model = timm_model(
+                    name.removeprefix("timm/"), path / "model.safetensors", **options
+                )
+            else:
+                raise ValueError(f"{name} is not timm's, so give run.pretrained a `load` function")
+        return Frozen(model.to(self.hardware.device))
 
     def stream(self, images: ImageSet, batch: int = 0, fill: bool = True) -> batching.Stream:
         """Training batches in the weak view; of the schedule's size unless `batch` is given."""

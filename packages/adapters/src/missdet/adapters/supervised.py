@@ -28,7 +28,7 @@ def supervised_losses(
 ) -> dict[str, Tensor]:
     """The sum of equally large batches' mean losses."""
     losses = image_losses(run, settings, *batches)
-    return {part: len(batches) * value for part, value in losses._asdict().items()}
+    return {name: len(batches) * value for name, value in losses.items()}
 
 
 def supervise(run: Run, name: str, settings: Supervised, *sets: ImageSet) -> None:

@@ -1,25 +1,16 @@
 """Networks that turn pixels into maps: any of timm's, or a small one that trains from scratch."""
 
 from itertools import pairwise
+from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
 from missdet.detectors.batches import Images
+from missdet.detectors.interface import FeatureExtractor
 from missdet.detectors.ops.fusing import fuse
-from missdet.detectors.settings import FasterRcnnSettings
-
-
-def timm_model(settings: FasterRcnnSettings, load: bool, **options: object) -> nn.Module:
-    """The backbone as timm builds it; with `load`, holding the weights that the settings name."""
-    file = {} if settings.weights in ("hub", "none") else {"file": settings.weights}
-    return timm.create_model(
-        settings.backbone,
-        pretrained=load and settings.weights != "none",
-        pretrained_cfg_overlay=file,
-        **options,  # type: ignore[arg-type]
-    )
+from missdet.detectors.pretrained import timm_model
+from missdet.detectors.settings import BackboneSettings
 
 
 class _Plain(nn.ModuleList):
@@ -43,30 +34,37 @@ class _Plain(nn.ModuleList):
         return [x := stage(x) for stage in self]
 
 
-class Backbone(nn.Module):
-    """Gives a map for each stage up to `settings.stride`. Pretrained batch norms are frozen."""
+class Backbone(FeatureExtractor):
+    """Gives a map for each stage up to `settings.stride`.
+
+    With `freeze`, pretrained batch norms and first stages do not train. That changes neither
+    what the network computes nor the keys of its state.
+    """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, settings: FasterRcnnSettings, load: bool) -> None:
+    def __init__(self, settings: BackboneSettings, load: bool, freeze: bool = True) -> None:
         super().__init__()
         self.body: nn.Module
         if settings.backbone == "plain":
+            if load and settings.weights != "none":
+                raise ValueError('the backbone "plain" takes no weights; set weights = "none"')
             self.body, colours = _Plain(), {"mean": (0.5,) * 3, "std": (0.25,) * 3}
-            self.channels: tuple[int, ...] = _Plain.channels
-            self.strides: tuple[int, ...] = _Plain.strides
+            self.channels, self.strides = _Plain.channels, _Plain.strides
         else:
             with torch.device("meta"):
-                stages = timm_model(settings, False, features_only=True).feature_info.reduction()  # type: ignore[union-attr,operator]
+                whole: Any = timm_model(settings.backbone, "none", features_only=True)
+            stages = whole.feature_info.reduction()
             used = [index for index, stride in enumerate(stages) if stride <= settings.stride]
-            body = timm_model(settings, load, features_only=True, out_indices=used)
-            colours, info = body.pretrained_cfg, body.feature_info  # type: ignore[assignment]
-            self.channels, self.strides = tuple(info.channels()), tuple(info.reduction())  # type: ignore[union-attr,operator]
-            self.body = body if settings.weights == "none" else fuse(body)
+            weights = settings.weights if load else "none"
+            body: Any = timm_model(settings.backbone, weights, features_only=True, out_indices=used)
+            self.body, colours, info = body, body.pretrained_cfg, body.feature_info
+            self.channels, self.strides = tuple(info.channels()), tuple(info.reduction())
         for name in "mean", "std":
             self.register_buffer(name, torch.tensor(colours[name]).view(3, 1, 1), persistent=False)
-        if settings.weights != "none":
+        if freeze and settings.weights != "none":
+            self.body = fuse(self.body)
             self._freeze(sum(stride <= settings.frozen_stride for stride in self.strides))
 
     def _freeze(self, stages: int) -> None:

@@ -1,7 +1,8 @@
 """The tensors that detectors exchange: B images, each with M slots for boxes."""
 
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -46,16 +47,51 @@ class Detections(NamedTuple):
         return Boxes(self.xyxy, self.labels, torch.ones_like(self.scores))
 
 
-class Losses(NamedTuple):
-    """Each is [B]: one image's mean over its sampled anchors or regions."""
+class Proposals(NamedTuple):
+    """The regions that a two-stage detector looks at."""
 
-    objectness: Tensor
-    anchor_box: Tensor
-    category: Tensor
-    box: Tensor
+    xyxy: Tensor  # [B, P, 4], best first
+    valid: Tensor  # [B, P], false where there were too few
+
+
+class Losses(Mapping[str, Tensor]):
+    """A detector's loss terms, each [B], under its family's names. They are attributes too.
+
+    `regression` names the terms that fit boxes. The others decide what is an object, and which.
+    """
+
+    def __init__(self, terms: Mapping[str, Tensor], regression: Collection[str]) -> None:
+        if unknown := set(regression) - set(terms):
+            raise ValueError(f"the regression term {min(unknown)!r} is not among {list(terms)}")
+        self._terms, self.regression = dict(terms), tuple(regression)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._terms[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._terms)
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+    def __getattr__(self, name: str) -> Tensor:
+        if name not in (terms := vars(self).get("_terms", {})):
+            raise AttributeError(f"this detector has no loss {name!r}, only {', '.join(terms)}")
+        return terms[name]
+
+    def __repr__(self) -> str:
+        return f"Losses({self._terms}, regression={self.regression})"
+
+    def _asdict(self) -> dict[str, Tensor]:
+        return dict(self._terms)
 
     def total(self) -> Tensor:
-        return self.objectness + self.anchor_box + self.category + self.box
+        """[B]: the sum of the terms."""
+        return reduce(torch.add, self.values())
+
+    def classification(self) -> "Losses":
+        """The terms that do not fit boxes, which are all that a pseudo-label should train."""
+        return Losses({name: x for name, x in self.items() if name not in self.regression}, ())
 
 
 @dataclass(frozen=True)
@@ -75,6 +111,16 @@ class Features:
 
 
 Batched = TypeVar("Batched", Images, Boxes)
+Parted = TypeVar("Parted", Images, Features)
+
+
+def part(whole: Parted, start: int, stop: int | None = None) -> Parted:
+    """Some of a batch's images, on the same canvas."""
+    chosen = slice(start, stop)
+    if isinstance(whole, Images):
+        return Images(whole.pixels[chosen], whole.sizes[chosen])
+    stages, maps = ([level[chosen] for level in levels] for levels in (whole.stages, whole.maps))
+    return Features(stages, maps, whole.sizes[chosen])
 
 
 def concat(*batches: Batched) -> Batched:

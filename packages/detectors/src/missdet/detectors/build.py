@@ -1,14 +1,13 @@
-"""From settings to a detector."""
+"""From a built-in family's settings to a detector."""
 
-from missdet.detectors.faster_rcnn.model import FasterRcnn
+from importlib import import_module
+
+from missdet.detectors.families import FAMILIES, family_name
 from missdet.detectors.interface import Detector
-from missdet.detectors.settings import DetectorSettings, YoloSettings
+from missdet.detectors.settings import DetectorSettings
 
 
 def build(settings: DetectorSettings, classes: int, load: bool = True) -> Detector:
     """With `load` false no pretrained weights are read, as before loading a stored state."""
-    if isinstance(settings, YoloSettings):
-        from missdet.detectors.yolo.model import Yolo
-
-        return Yolo(settings, classes, load)
-    return FasterRcnn(settings, classes, load)
+    family = FAMILIES[family_name(settings)]
+    return getattr(import_module(family.module), family.class_name)(settings, classes, load)

@@ -19,13 +19,35 @@ class Sizing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FasterRcnnSettings:
-    """The defaults are those of `resnet50-fpn`."""
+class DetectorSettings:
+    """Every family's settings extend these."""
+
+    weights: str = "none"  # or a safetensors file
+    sizing: Sizing = Sizing()
+    precision: Literal["auto", "float32"] = "auto"  # auto: bf16 where the hardware has it
+
+    def pretraining(self) -> str:
+        """What the weights start from, as a leaderboard entry names it."""
+        return "none" if self.weights == "none" else "its own pretrained weights"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneSettings(DetectorSettings):
+    """For a family that is built on `backbones.Backbone`."""
 
     backbone: str = "resnet50.tv_in1k"  # a timm name, or "plain"
     weights: str = "hub"  # "hub", "none", or a safetensors file
     stride: int = 32  # of the backbone's last stage in use
-    frozen_stride: int = 4  # stages up to this stride do not train
+    frozen_stride: int = 4  # pretrained stages up to this stride do not train
+
+    def pretraining(self) -> str:
+        return {"none": "none", "hub": f"timm's {self.backbone}"}.get(self.weights, self.backbone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FasterRcnnSettings(BackboneSettings):
+    """The defaults are those of `resnet50-fpn`."""
+
     neck: Literal["none", "merged", "fpn"] = "fpn"
     channels: int = 256  # of the neck
 
@@ -43,7 +65,6 @@ class FasterRcnnSettings:
     box_weight: float = 1.0  # of the RoI box loss, which crowds out the classes in a short schedule
 
     sizing: Sizing = Sizing(short=tuple(range(800, 1025, 32)))
-    precision: Literal["auto", "float32"] = "auto"  # auto: bf16 where the hardware has it
 
     def __post_init__(self) -> None:
         counts = (self.channels, self.hidden, self.pool, *self.train_proposals)
@@ -54,11 +75,10 @@ class FasterRcnnSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class YoloSettings:
+class YoloSettings(DetectorSettings):
     model: str = "yolo11n"  # an architecture that ultralytics ships
     weights: str = "none"  # or a safetensors file of such a model's state
     sizing: Sizing = Sizing(short=(640,), test_short=640, long=640)
-    precision: Literal["auto", "float32"] = "auto"
 
     def __post_init__(self) -> None:
         if self.sizing.pad % 32:
@@ -66,8 +86,9 @@ class YoloSettings:
         if self.weights == "hub":
             raise ValueError("YOLO's published weights are pickles; name a safetensors file")
 
+    def pretraining(self) -> str:
+        return "none" if self.weights == "none" else self.model
 
-DetectorSettings = FasterRcnnSettings | YoloSettings
 
 _C4 = FasterRcnnSettings(
     backbone="resnet101.tv_in1k",

@@ -63,6 +63,15 @@ class Board:
         return f"{self.first.track}, {self.first.detector}{on}"
 
     @cached_property
+    def pretraining(self) -> str:
+        """The least that a row has, which is the detector's own."""
+        return min(filter(None, (row.entry.pretraining for row in self.rows)), key=len, default="")
+
+    def other_pretraining(self, row: Row) -> str:
+        """A row's pretraining, unless it is the board's."""
+        return "" if row.entry.pretraining == self.pretraining else row.entry.pretraining
+
+    @cached_property
     def splits(self) -> dict[int, SplitFacts]:
         found = {split.missing: split for row in self.rows for split in row.entry.splits}
         return dict(sorted(found.items()))
@@ -71,7 +80,7 @@ class Board:
         """Ratios that remove the same classes are one experiment, and are marked so."""
         gone = self.splits[ratio].missing_classes
         first = next(at for at, split in self.splits.items() if split.missing_classes == gone)
-        return f"miss{ratio}" + f" = miss{first}" * (first != ratio)
+        return f"miss{ratio}" if first == ratio else f"miss{ratio} = miss{first}"
 
     def ranked(self, ratio: int) -> list[tuple[Row, Result]]:
         """By access, then by falling AP50."""

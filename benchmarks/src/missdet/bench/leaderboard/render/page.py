@@ -85,6 +85,7 @@ def _board(board: Board) -> Table:
         "title": board.title,
         "on": first.on,
         "protocol": first.protocol,
+        "pretraining": board.pretraining,
         "classes": first.classes,
         "test": vars(first.test),
         "splits": {
@@ -95,7 +96,10 @@ def _board(board: Board) -> Table:
             }
             for ratio, split in board.splits.items()
         },
-        "rows": [_row(row) | {"plotted": id(row) in leaders} for row in board.rows],
+        "rows": [
+            _row(row) | {"plotted": id(row) in leaders, "pretraining": board.other_pretraining(row)}
+            for row in board.rows
+        ],
     }
 
 

@@ -59,7 +59,7 @@ def _row(row: dict[str, str], file: Path, line: int) -> tuple[object, ...]:
         kept, gone = fmean(per_class[:-count]), fmean(per_class[-count:])
     if per_class and abs(fmean(per_class) - overall) > 0.1:
         notes.append(f"Its per-class figures average {fmean(per_class):.1f}.")
-    method = row["method"] + f" ({row['settings']})" * bool(row["settings"])
+    method = f"{row['method']} ({row['settings']})" if row["settings"] else row["method"]
     note = " ".join(filter(None, notes))
     return method, row["backbone"], f"miss{ratio}", overall, kept, gone, strict, note
 

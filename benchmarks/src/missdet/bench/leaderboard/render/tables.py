@@ -28,16 +28,25 @@ def _gain(result: Result, score: str) -> str:
         return ""
     mean, margin = found.mean, found.margin
     ends = "" if margin is None else f" [{mean - margin:+z.1f}, {mean + margin:+z.1f}]"
-    return f"{mean:+z.1f}{ends}".replace("-", "−") + " †" * (not result.paired)
+    return f"{mean:+z.1f}{ends}".replace("-", "−") + ("" if result.paired else " †")
 
 
-def _name(row: Row) -> str:
-    return row.label + ", trained elsewhere" * (row.entry.trained == "elsewhere")
+def _name(board: Board, row: Row) -> str:
+    words = [row.label]
+    if row.entry.trained == "elsewhere":
+        words.append("trained elsewhere")
+    if pretraining := board.other_pretraining(row):
+        words.append(f"pretraining: {pretraining}")
+    return ", ".join(words)
+
+
+def _pretraining(board: Board) -> str:
+    return f"Pretraining: {board.pretraining or 'not known'}, unless a row names another."
 
 
 def _ranking(board: Board, ratio: int) -> pl.DataFrame:
     return pl.DataFrame(
-        {"Method": _name(row), "Sees": SEES[row.entry.access]}
+        {"Method": _name(board, row), "Sees": SEES[row.entry.access]}
         | {head: _score(result.scores[score]) for score, head in _HEADS.items()}
         | {
             "n": ", ".join(filter(None, [str(result.n), result.trouble])),
@@ -55,11 +64,11 @@ def _overview(board: Board) -> pl.DataFrame:
         if result is None:
             return ""
         means = (f"{e.mean:.1f}" if (e := result.scores[score]) else "-" for score in MEANS)
-        figures = " / ".join(means) * bool(result.n)
+        figures = " / ".join(means) if result.n else ""
         return ", ".join(filter(None, [figures, result.trouble]))
 
     return pl.DataFrame(
-        {"Method": _name(row), "Sees": SEES[row.entry.access]}
+        {"Method": _name(board, row), "Sees": SEES[row.entry.access]}
         | {board.ratio_name(ratio): cell(row.results.get(ratio)) for ratio in board.splits}
         for row in board.rows
     )
@@ -68,7 +77,7 @@ def _overview(board: Board) -> pl.DataFrame:
 def _sources(board: Board) -> pl.DataFrame:
     return pl.DataFrame(
         {
-            "Method": _name(row),
+            "Method": _name(board, row),
             "Authors": row.entry.credit.authors,
             "Pretraining": row.entry.pretraining,
             "Hardware": "; ".join(row.entry.hardware),
@@ -88,6 +97,7 @@ def markdown(boards: Sequence[Board], plot: str) -> str:
     ]
     for board in boards:
         blocks += [f"## {escaped(board.first.detector, 'markdown')}"]
+        blocks += [escaped(_pretraining(board), "markdown")]
         blocks += ["AP50 over all / kept / missing classes:", format_table(_overview(board))]
         for ratio, split in board.splits.items():
             gone = escaped(", ".join(split.missing_classes) or "none", "markdown")
@@ -101,7 +111,8 @@ def latex(boards: Sequence[Board]) -> str:
     blocks = ["% Needs \\usepackage{booktabs} and \\usepackage{graphicx}."]
     for board in boards:
         for ratio in board.splits:
-            caption = f"{board.title}, {board.ratio_name(ratio)}, {board.first.protocol}. {LEGEND}"
+            caption = f"{board.title}, {board.ratio_name(ratio)}, {board.first.protocol}."
+            caption += f" {LEGEND} {_pretraining(board)}"
             blocks.append(
                 f"\\begin{{table*}}\n\\caption{{{escaped(caption, 'latex')}}}\n"
                 f"\\resizebox{{\\linewidth}}{{!}}{{%\n"
@@ -136,4 +147,5 @@ def _record(row: Row, ratio: int, result: Result) -> dict[str, object]:
     for score, found in result.gains.items():
         record[f"{score}_gain"] = found and found.mean
         record[f"{score}_gain_margin"] = found and found.margin
-    return record | {"seconds": result.seconds, "command": entry.command}
+    record |= {"seconds": result.seconds, "command": entry.command}
+    return record | {"pretraining": entry.pretraining}

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from missdet.adapters.batching import Batch
-from missdet.adapters.blocks.domains import part
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule, Settings
-from missdet.detectors.batches import Boxes, Features, Images, concat
+from missdet.detectors.batches import Boxes, Features, Images, concat, part
 from missdet.detectors.interface import Detector
 
 
@@ -70,5 +69,14 @@ def hard_losses(
     truth, count = concat(lesson.truth, lesson.truth, lesson.labels), len(lesson.target.sizes)
     losses = run.detector.losses(features, truth, focal=focal)
     # A score says nothing of how well a box fits, so pseudo-labels train no regression.
-    on_target = (losses.objectness + losses.category)[-count:]
-    return {"source": losses.total()[:-count], "target": target_weight * on_target}
+    on_source = {name: term[:-count] for name, term in losses.items()}
+    on_target = {name: term[-count:] for name, term in losses.classification().items()}
+    return domain_terms(on_source, on_target, target_weight)
+
+
+def domain_terms(
+    source: Mapping[str, Tensor], target: Mapping[str, Tensor], target_weight: float
+) -> dict[str, Tensor]:
+    """Both domains' losses, under names such as `source box`."""
+    weighted = {f"target {name}": target_weight * term for name, term in target.items()}
+    return {f"source {name}": term for name, term in source.items()} | weighted

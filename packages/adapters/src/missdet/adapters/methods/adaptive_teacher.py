@@ -7,11 +7,10 @@ from torch import Tensor
 
 from missdet.adapters.blocks import adversarial
 from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
-from missdet.adapters.blocks.domains import part
 from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
-from missdet.detectors.batches import concat
+from missdet.detectors.batches import concat, part
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,16 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from missdet.adapters import augment
-from missdet.adapters.blocks.domains import faster_rcnn, part
-from missdet.adapters.blocks.teacher import Lesson, Teaching, teach
+from missdet.adapters.blocks.teacher import Lesson, Teaching, domain_terms, teach
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
-from missdet.detectors.batches import Features, Images, Losses, concat
-from missdet.detectors.faster_rcnn.heads import class_deltas
-from missdet.detectors.faster_rcnn.model import FasterRcnn
-from missdet.detectors.faster_rcnn.rpn import OBJECT
-from missdet.detectors.ops.sampling import image_mean
+from missdet.detectors.batches import Features, Images, Losses, concat, part
+from missdet.detectors.interface import TwoStageDetector
+from missdet.detectors.ops.geometry import class_deltas
+from missdet.detectors.ops.sampling import OBJECT, image_mean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,17 +36,15 @@ class Aldi(Teaching):
 
 @method(access="unlabelled", two_stage=True, paper="Kay et al., Align and Distill (ALDI++)")
 def aldi(run: Run, settings: Aldi) -> None:
-    student, unerased = faster_rcnn(run), replace(run.augment, erase=0)
+    student, unerased = run.detector_as(TwoStageDetector), replace(run.augment, erase=0)
 
     def study(lesson: Lesson) -> dict[str, Tensor]:
         count = len(lesson.source.sizes)
         target = mask(augment.strong(lesson.target, unerased), settings.block, settings.masked)
         features = student.features(concat(run.strong(lesson.source), target))
         distilled = distil(student, part(features, count), lesson, settings.temperature)
-        return {
-            "source": student.losses(part(features, 0, count), lesson.truth).total(),
-            "target": settings.target_weight * distilled.total(),
-        }
+        supervised = student.losses(part(features, 0, count), lesson.truth)
+        return domain_terms(supervised, distilled, settings.target_weight)
 
     teach(run, settings, study)
 
@@ -64,15 +60,15 @@ def mask(images: Images, block: int, chance: float) -> Images:
 
 
 def distil(
-    student: FasterRcnn, features: Features, lesson: Lesson, temperature: float = 1
+    student: TwoStageDetector, features: Features, lesson: Lesson, temperature: float = 1
 ) -> Losses:
     """The student's outputs against the teacher's, on the anchors and regions that it samples."""
     teacher = lesson.teacher
-    assert isinstance(teacher, FasterRcnn)
+    assert isinstance(teacher, TwoStageDetector)
     anchors = student.rpn.sample(features, lesson.labels)
     regions = student.regions(features, lesson.labels)
 
-    def outputs(detector: FasterRcnn, seen: Features) -> tuple[Tensor, ...]:
+    def outputs(detector: TwoStageDetector, seen: Features) -> tuple[Tensor, ...]:
         second = detector.predict(detector.box_features(seen, regions.xyxy))
         return *detector.rpn(seen, anchors.places), *second
 
@@ -80,16 +76,20 @@ def distil(
     with torch.no_grad():
         soft_objectness, soft_shifts, soft_logits, soft_deltas = outputs(teacher, lesson.seen)
     classes = soft_logits.argmax(-1)
-    on_anchors = (
-        F.binary_cross_entropy_with_logits(objectness, soft_objectness.sigmoid(), reduction="none"),
-        (shifts - soft_shifts).abs().sum(-1) * (anchors.labels == OBJECT),
-    )
+    on_anchors = {
+        "objectness": F.binary_cross_entropy_with_logits(
+            objectness, soft_objectness.sigmoid(), reduction="none"
+        ),
+        "anchor_box": (shifts - soft_shifts).abs().sum(-1) * (anchors.labels == OBJECT),
+    }
     distance = class_deltas(deltas - soft_deltas, classes).abs().sum(-1)
-    on_regions = (
-        -((soft_logits / temperature).softmax(-1) * logits.log_softmax(-1)).sum(-1),
-        distance * (classes < student.classes) * student.settings.box_weight,
-    )
-    return Losses(
-        *(image_mean(loss, anchors.labels, anchors.weights) for loss in on_anchors),
-        *(image_mean(loss, regions.labels, regions.weights) for loss in on_regions),
-    )
+    on_regions = {
+        "category": -((soft_logits / temperature).softmax(-1) * logits.log_softmax(-1)).sum(-1),
+        "box": distance * (classes < student.classes) * student.box_weight,
+    }
+    terms = {
+        name: image_mean(loss, sample.labels, sample.weights)
+        for losses, sample in ((on_anchors, anchors), (on_regions, regions))
+        for name, loss in losses.items()
+    }
+    return Losses(terms, regression=("anchor_box", "box"))

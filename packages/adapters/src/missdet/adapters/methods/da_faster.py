@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from missdet.adapters.batching import Batch
 from missdet.adapters.blocks import adversarial
 from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
-from missdet.adapters.blocks.domains import faster_rcnn, part
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
-from missdet.detectors.batches import EMPTY, concat
+from missdet.detectors.batches import EMPTY, concat, part
+from missdet.detectors.interface import TwoStageDetector
 from missdet.detectors.ops.sampling import image_mean
 
 
@@ -35,7 +35,7 @@ class DaFaster(adversarial.Aligning):
     paper="Chen et al., Domain Adaptive Faster R-CNN, CVPR 2018",
 )
 def da_faster(run: Run, settings: DaFaster) -> None:
-    detector = faster_rcnn(run)
+    detector = run.detector_as(TwoStageDetector)
     by_location = adversarial.location_discriminator(
         middle(detector.map_channels), settings.image_widths
     )

@@ -14,10 +14,9 @@ from missdet.adapters.blocks.adversarial import (
     middle,
     reverse,
 )
-from missdet.adapters.blocks.domains import part
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
-from missdet.detectors.batches import Images, concat
+from missdet.detectors.batches import Images, concat, part
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from missdet.detectors.backbones import timm_model
 from missdet.detectors.ops.fusing import fuse
+from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import FasterRcnnSettings
 
 
@@ -30,7 +30,7 @@ def build_head(settings: FasterRcnnSettings, channels: int, load: bool) -> tuple
         return _mlp(channels * settings.pool**2, settings.hidden), settings.hidden
     if settings.neck != "none" or settings.stride != 16 or settings.head not in settings.backbone:
         raise ValueError(f"the head {settings.head!r} needs such a backbone, stride 16 and no neck")
-    whole = timm_model(settings, load)
+    whole = timm_model(settings.backbone, settings.weights if load else "none")
     if settings.head == "resnet":
         stage = whole.get_submodule("layer4")
         top = _ResNetTop(stage if settings.weights == "none" else fuse(stage))
@@ -64,9 +64,3 @@ class Predictor(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             features = features.float()
             return self.classifier(features), self.regressor(features).unflatten(-1, (-1, 4))
-
-
-def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:
-    """From a predictor's deltas, [B, R, ..., 4] for [B, R, ...] labels; any for background."""
-    index = labels.clamp(0, deltas.shape[2] - 1).view(*labels.shape[:2], -1, 1)
-    return deltas.gather(2, index.expand(-1, -1, -1, 4)).view(*labels.shape, 4)

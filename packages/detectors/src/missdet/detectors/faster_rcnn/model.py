@@ -1,38 +1,43 @@
 """Faster R-CNN (Ren et al., 2015) on padded batches, with fixed sample counts."""
 
 import math
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from missdet.detectors.backbones import Backbone
-from missdet.detectors.batches import EMPTY, Boxes, Detections, Features, Images, Losses
-from missdet.detectors.faster_rcnn.heads import Predictor, build_head, class_deltas
+from missdet.detectors.batches import EMPTY, Boxes, Detections, Features, Images, Losses, Proposals
+from missdet.detectors.faster_rcnn.format_1 import upgrade_state
+from missdet.detectors.faster_rcnn.heads import Predictor, build_head
 from missdet.detectors.faster_rcnn.necks import Neck
-from missdet.detectors.faster_rcnn.rpn import Proposals, Rpn
-from missdet.detectors.interface import Detector
-from missdet.detectors.ops.geometry import clip, constant, decode
+from missdet.detectors.faster_rcnn.rpn import Rpn
+from missdet.detectors.interface import (
+    FeatureExtractor,
+    PredictorDetector,
+    TwoStageDetector,
+)
+from missdet.detectors.ops.geometry import class_deltas, clip, constant, decode
 from missdet.detectors.ops.nms import HAS_KERNEL, best_detections
 from missdet.detectors.ops.roi_align import roi_align
 from missdet.detectors.ops.sampling import Sample, draw, image_mean, label, overlaps
 from missdet.detectors.settings import FasterRcnnSettings
 
+FOREGROUND_IOU = 0.5  # of a region with its closest true box
+FOREGROUND_SHARE = 0.25  # the most of the sampled regions that are foreground
 _DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 
 
-class FasterRcnn(Detector):
-    """Beyond the Detector interface, it gives proposals and the features of any boxes.
-
-    The background's label is `classes`.
-    """
-
+class FasterRcnn(TwoStageDetector, PredictorDetector):
     static = HAS_KERNEL
     backbone: Backbone
+    rpn: Rpn
 
     def __init__(self, settings: FasterRcnnSettings, classes: int, load: bool = True) -> None:
         super().__init__()
         self.settings, self.classes = settings, classes
+        self.agnostic, self.box_weight = settings.agnostic, settings.box_weight
         self.backbone = Backbone(settings, load)
         self.neck = Neck(settings, self.backbone)
         self.stage_strides, self.stage_channels = self.backbone.strides, self.backbone.channels
@@ -41,26 +46,27 @@ class FasterRcnn(Detector):
         self.head, self.width = build_head(settings, self.neck.channels, load)
         self.predict = Predictor(self.width, classes, settings.agnostic)
         self.to(memory_format=torch.channels_last)
+        self.register_load_state_dict_pre_hook(upgrade_state)
 
     def features(self, images: Images) -> Features:
         stages = self.backbone(images)
         return Features(stages, self.neck(stages), images.sizes)
 
-    def proposals(self, features: Features) -> Proposals:
-        """The regions that detection looks at."""
-        return self.rpn.propose(features, self.settings.test_proposals)
+    def proposals(self, features: Features, count: int | None = None) -> Proposals:
+        before_nms, after_nms = self.settings.test_proposals
+        return self.rpn.propose(features, (before_nms, count or after_nms))
 
     def regions(self, features: Features, truth: Boxes) -> Sample:
-        """The regions that a step trains on: proposals and true boxes, foreground from IoU 0.5."""
+        """Drawn from the proposals and the true boxes."""
         proposals = self.rpn.propose(features, self.settings.train_proposals)
         xyxy = torch.cat([proposals.xyxy, truth.xyxy], 1)
         valid = torch.cat([proposals.valid, truth.labels != EMPTY], 1)
         best, match = overlaps(truth, xyxy).max(1)
-        drawn = draw(valid & (best >= 0.5), valid & (best < 0.5), self.settings.roi_samples, 0.25)
+        foreground, background = valid & (best >= FOREGROUND_IOU), valid & (best < FOREGROUND_IOU)
+        drawn = draw(foreground, background, self.settings.roi_samples, FOREGROUND_SHARE)
         return label(xyxy, truth, match, drawn, self.classes)
 
     def box_features(self, features: Features, boxes: Tensor) -> Tensor:
-        """[B, R, width]: the head's last hidden layer for [B, R, 4] boxes."""
         return self._hidden(self._pool(features, boxes))
 
     def _pool(self, features: Features, boxes: Tensor) -> Tensor:
@@ -72,7 +78,6 @@ class FasterRcnn(Detector):
     def region_losses(
         self, hidden: Tensor, sample: Sample, *, focal: float = 0, smoothing: float = 0
     ) -> tuple[Tensor, Tensor]:
-        """Class and box losses, each [B], from the box features of sampled regions."""
         logits, deltas = self.predict(hidden)
         labels = sample.labels
         category = F.cross_entropy(
@@ -88,7 +93,7 @@ class FasterRcnn(Detector):
         distance = (class_deltas(deltas, labels) - targets).abs().sum(-1) * (labels < self.classes)
         return (
             image_mean(category, labels, sample.weights),
-            image_mean(distance, labels, sample.weights) * self.settings.box_weight,
+            image_mean(distance, labels, sample.weights) * self.box_weight,
         )
 
     def losses(
@@ -96,11 +101,12 @@ class FasterRcnn(Detector):
     ) -> Losses:
         sample = self.regions(features, truth)
         hidden = self.box_features(features, sample.xyxy)
-        second = self.region_losses(hidden, sample, focal=focal, smoothing=smoothing)
-        return Losses(*self.rpn.losses(features, truth), *second)
+        category, box = self.region_losses(hidden, sample, focal=focal, smoothing=smoothing)
+        objectness, anchor_box = self.rpn.losses(features, truth)
+        terms = {"objectness": objectness, "anchor_box": anchor_box, "category": category}
+        return Losses(terms | {"box": box}, regression=("anchor_box", "box"))
 
     def regress(self, boxes: Tensor, deltas: Tensor, labels: Tensor, sizes: Tensor) -> Tensor:
-        """[B, R * k, 4]: each of [B, R, 4] boxes moved by its deltas for [B, R, k] labels."""
         chosen = class_deltas(deltas, labels) / constant(_DELTA_WEIGHTS, boxes.device)
         return clip(decode(chosen, boxes[:, :, None]).flatten(1, 2), sizes).nan_to_num_()
 
@@ -116,6 +122,12 @@ class FasterRcnn(Detector):
             return best_detections(
                 Detections(xyxy, labels.flatten(1), scores.flatten(1)), above, count
             )
+
+    def starting_backbone(self, stride: int) -> FeatureExtractor:
+        if self.settings.weights == "none":
+            return super().starting_backbone(stride)
+        backbone = Backbone(replace(self.settings, stride=stride), load=True, freeze=False)
+        return backbone.to(memory_format=torch.channels_last)
 
     def predictor(self, wide: bool = False) -> nn.Module:
         return nn.ModuleList([self.head, self.predict]) if wide else self.predict
@@ -137,3 +149,7 @@ class FasterRcnn(Detector):
         hidden = self._hidden(inputs["regions"]) if wide else inputs["regions"]
         category, box = self.region_losses(hidden, Sample(*(inputs[f] for f in Sample._fields)))
         return category + box
+
+    def predictor_input_bytes(self, wide: bool) -> float:
+        values = self.settings.pool**2 * self.neck.channels if wide else self.width
+        return 4 * self.settings.roi_samples * values

@@ -1,27 +1,31 @@
 """The region proposal network."""
 
 from functools import cache
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from missdet.detectors.batches import Boxes, Features
+from missdet.detectors.batches import Boxes, Features, Proposals
+from missdet.detectors.interface import ProposalNetwork
 from missdet.detectors.ops.fusing import ConvRelu
 from missdet.detectors.ops.geometry import clip, decode, take, wider_than
 from missdet.detectors.ops.nms import nms
 from missdet.detectors.ops.roi_align import patches
-from missdet.detectors.ops.sampling import Sample, draw, image_mean, label, overlaps
+from missdet.detectors.ops.sampling import (
+    BACKGROUND,
+    OBJECT,
+    Sample,
+    draw,
+    image_mean,
+    label,
+    overlaps,
+)
 from missdet.detectors.settings import FasterRcnnSettings
 
-OBJECT, BACKGROUND = 0, 1
-"""The labels of sampled anchors."""
-
-
-class Proposals(NamedTuple):
-    xyxy: Tensor  # [B, P, 4], best first
-    valid: Tensor  # [B, P], false where there were too few
+OBJECT_IOU, BACKGROUND_IOU = 0.7, 0.3  # of an anchor with its closest true box
+OBJECT_SHARE = 0.5  # the most of the sampled anchors that are objects
+NMS_THRESH = 0.7  # among proposals
 
 
 @cache
@@ -40,7 +44,7 @@ def _grid(
         return (centres + torch.cat([-half, half], 1).round()).view(-1, 4).to(device)
 
 
-class Rpn(nn.Module):
+class Rpn(ProposalNetwork):
     """Proposals come from a dense pass without gradients; only sampled anchors are trained on."""
 
     def __init__(self, settings: FasterRcnnSettings, channels: int, strides: tuple[int, ...]):
@@ -77,23 +81,23 @@ class Rpn(nn.Module):
         xyxy = clip(torch.cat(boxes, 1), features.sizes).nan_to_num_()
         groups = torch.cat(levels, 1) if len(levels) > 1 else None
         kept, valid = nms(
-            xyxy, torch.cat(scores, 1), wider_than(xyxy, 1e-3), groups, 0.7, counts[1]
+            xyxy, torch.cat(scores, 1), wider_than(xyxy, 1e-3), groups, NMS_THRESH, counts[1]
         )
         return Proposals(take(xyxy, kept), valid)
 
     def sample(self, features: Features, truth: Boxes) -> Sample:
-        """Anchors are objects from IoU 0.7 or as a box's best match, and background below 0.3."""
+        """A true box's best anchor is an object too, however low their IoU."""
         anchors = torch.cat(self.anchors(features))
         overlap = overlaps(truth, anchors)
         best, match = overlap.max(1)
         closest = (overlap >= overlap.amax(2, keepdim=True).clamp(min=1e-6)).any(1)
-        objects = (best >= 0.7) | closest
-        drawn = draw(objects, (best < 0.3) & ~objects, self.settings.anchor_samples, 0.5)
+        objects = (best >= OBJECT_IOU) | closest
+        background = (best < BACKGROUND_IOU) & ~objects
+        drawn = draw(objects, background, self.settings.anchor_samples, OBJECT_SHARE)
         agnostic = truth._replace(labels=torch.full_like(truth.labels, OBJECT))
         return label(anchors.expand(len(best), -1, -1), agnostic, match, drawn, BACKGROUND)
 
     def forward(self, features: Features, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits [B, S] and deltas [B, S, 4] of the anchors at [B, S]."""
         around = patches(features, index // self.per_cell).flatten(2)
         hidden = F.linear(around, self.conv.weight.permute(0, 2, 3, 1).flatten(1), self.conv.bias)
         outputs = self.output(hidden.relu()).float()
@@ -102,7 +106,6 @@ class Rpn(nn.Module):
         return chosen[..., 0], chosen[..., 1:]
 
     def losses(self, features: Features, truth: Boxes) -> tuple[Tensor, Tensor]:
-        """Objectness and box losses, each [B]."""
         sample = self.sample(features, truth)
         logits, deltas = self(features, sample.places)
         objects = (sample.labels == OBJECT).float()

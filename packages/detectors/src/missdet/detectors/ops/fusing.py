@@ -1,7 +1,7 @@
 """Backbones rewritten to pass over each map less often, with the same results and gradients.
 
 A frozen batch norm folds into its convolution, and the shift, the shortcut and the ReLU that
-follow run inside that convolution's kernel.
+follow run inside that convolution's kernel. The state keeps timm's keys.
 """
 
 from itertools import pairwise
@@ -84,58 +84,94 @@ def conv_relu(
     return (out if shortcut is None else out.add_(shortcut)).relu_()
 
 
+class FoldedNorm(nn.Module):
+    """Holds a frozen batch norm's state. The FoldedConv before it does its work."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        self.eps = norm.eps
+        for name, tensor in norm.state_dict().items():
+            self.register_buffer(name, tensor)
+        self.register_buffer("scale", torch.empty(norm.num_features, 1, 1, 1), persistent=False)
+        self.register_buffer("shift", torch.empty(norm.num_features), persistent=False)
+        self.register_load_state_dict_post_hook(FoldedNorm._refresh)
+        self._refresh()
+
+    def _refresh(self, _keys: object = None) -> None:
+        """In place, because CUDA graphs point at the results."""
+        state = self.state_dict()
+        scale = state["weight"] * (state["running_var"] + self.eps).rsqrt()
+        self.scale.copy_(scale.view_as(self.scale))
+        self.shift.copy_(state["bias"] - state["running_mean"] * scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x
+
+
 class FoldedConv(nn.Module):
     """A convolution, its frozen batch norm and, with `relu`, the ReLU after them.
 
     The norm's scale stays apart from the weight, so training is the same as without the fold.
     """
 
-    scale: Tensor
-    shift: Tensor
+    norm: FoldedNorm
 
-    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d, relu: bool) -> None:
+    def __init__(self, conv: nn.Conv2d, norm: FoldedNorm, relu: bool) -> None:
         super().__init__()
-        state = norm.state_dict()
-        scale = state["weight"] * (state["running_var"] + norm.eps).rsqrt()
         self.weight, self.geometry, self.relu = conv.weight, geometry_of(conv), relu
-        self.register_buffer("scale", scale.view(-1, 1, 1, 1))
-        self.register_buffer("shift", state["bias"] - state["running_mean"] * scale)
+        vars(self)["norm"] = norm  # not a child: its state is under its own name, as in timm
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        weight = self.weight * self.norm.scale
         if self.relu:
-            return conv_relu(x, self.weight * self.scale, self.shift, self.geometry, shortcut)
-        return F.conv2d(x, self.weight * self.scale, self.shift, *self.geometry)
+            return conv_relu(x, weight, self.norm.shift, self.geometry, shortcut)
+        return F.conv2d(x, weight, self.norm.shift, *self.geometry)
+
+
+def _fold(parent: nn.Module, conv: str, norm: str, relu: bool) -> FoldedConv:
+    """Replace two of a module's children, a convolution and its batch norm."""
+    children: Any = dict(parent.named_children())
+    parent.add_module(norm, folded_norm := FoldedNorm(children[norm]))
+    parent.add_module(conv, folded := FoldedConv(children[conv], folded_norm, relu))
+    return folded
 
 
 class FoldedBlock(nn.Module):
     """A ResNet block of folded convolutions."""
 
-    def __init__(self, block: nn.Module) -> None:
+    def __init__(self, block: BasicBlock | Bottleneck) -> None:
         super().__init__()
-        layers = [
-            layer for layer in block.children() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)
-        ]
-        pairs: Any = zip(layers[::2], layers[1::2], strict=True)
-        self.convs = nn.ModuleList(FoldedConv(conv, norm, relu=True) for conv, norm in pairs)
-        down: Any = block.downsample
-        self.shortcut = FoldedConv(down[0], down[1], relu=False) if down else nn.Identity()
+        layers = nn.Conv2d | nn.BatchNorm2d
+        names = [name for name, layer in block.named_children() if isinstance(layer, layers)]
+        pairs = zip(names[::2], names[1::2], strict=True)
+        self.convs = [_fold(block, conv, norm, relu=True) for conv, norm in pairs]
+        for name in names:
+            self.add_module(name, block.get_submodule(name))
+        if block.downsample:
+            _fold(block.downsample, "0", "1", relu=False)
+        self.downsample = block.downsample or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         *first, last = self.convs
-        shortcut = self.shortcut(x)
+        shortcut = self.downsample(x)
         for conv in first:
             x = conv(x)
         return last(x, shortcut)
 
 
 class ConvRelu(nn.Module):
+    """A convolution with a bias, and the ReLU after it."""
+
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self.conv = conv
+        assert conv.bias is not None
+        self.weight, self.bias, self.geometry = conv.weight, conv.bias, geometry_of(conv)
 
     def forward(self, x: Tensor) -> Tensor:
-        assert self.conv.bias is not None
-        return conv_relu(x, self.conv.weight, self.conv.bias, geometry_of(self.conv))
+        return conv_relu(x, self.weight, self.bias, self.geometry)
 
 
 def _is_plain(block: nn.Module) -> bool:
@@ -152,12 +188,11 @@ def fuse(network: nn.Module) -> nn.Module:
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if type(child) in (BasicBlock, Bottleneck) and _is_plain(child):
-                setattr(parent, name, FoldedBlock(child))
+                setattr(parent, name, FoldedBlock(child))  # type: ignore[arg-type]
     top = list(network.named_children())
     if resnet and [type(layer) for _, layer in top[:3]] == [nn.Conv2d, nn.BatchNorm2d, nn.ReLU]:
-        stem: Any = [layer for _, layer in top[:2]]
-        network.conv1 = FoldedConv(stem[0], stem[1], relu=True)
-        network.bn1, network.act1 = nn.Identity(), nn.Identity()
+        _fold(network, "conv1", "bn1", relu=True)
+        network.act1 = nn.Identity()
     for (first, conv), (second, relu) in pairwise(top):
         if type(conv) is nn.Conv2d and conv.bias is not None and type(relu) is nn.ReLU:
             setattr(network, first, ConvRelu(conv))

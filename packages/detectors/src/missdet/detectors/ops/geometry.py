@@ -64,3 +64,9 @@ def wider_than(boxes: Tensor, least: float) -> Tensor:
 def take(rows: Tensor, index: Tensor) -> Tensor:
     """From [B, N, D], the rows at [B, M]."""
     return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[-1]))
+
+
+def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:
+    """From a predictor's deltas, [B, R, ..., 4] for [B, R, ...] labels; any for background."""
+    index = labels.clamp(0, deltas.shape[2] - 1).view(*labels.shape[:2], -1, 1)
+    return deltas.gather(2, index.expand(-1, -1, -1, 4)).view(*labels.shape, 4)

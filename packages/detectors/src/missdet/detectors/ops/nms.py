@@ -9,6 +9,8 @@ from torch import Tensor
 from missdet.detectors.batches import EMPTY, Detections
 from missdet.detectors.ops.geometry import take, wider_than
 
+NMS_THRESH = 0.5  # among the detections of one class
+
 HAS_KERNEL = find_spec("triton") is not None
 """Whether CUDA tensors are suppressed without a wait for the device."""
 
@@ -36,7 +38,9 @@ def nms(
 def best_detections(candidates: Detections, above: float, count: int) -> Detections:
     """The best `count` candidates scored over `above`, after suppression within each class."""
     xyxy, labels, scores = candidates
-    kept, filled = nms(xyxy, scores, (scores > above) & wider_than(xyxy, 1e-2), labels, 0.5, count)
+    kept, filled = nms(
+        xyxy, scores, (scores > above) & wider_than(xyxy, 1e-2), labels, NMS_THRESH, count
+    )
     return Detections(
         take(xyxy, kept) * filled[..., None],
         labels.gather(1, kept).where(filled, EMPTY),

@@ -8,6 +8,9 @@ from torch import Tensor
 from missdet.detectors.batches import EMPTY, Boxes
 from missdet.detectors.ops.geometry import encode, iou, take
 
+OBJECT, BACKGROUND = 0, 1
+"""The labels of sampled anchors."""
+
 
 class Sample(NamedTuple):
     """S anchors or regions for each image, foreground first."""

@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from missdet.detectors.batches import EMPTY, Boxes, Detections, Features, Images, Losses
-from missdet.detectors.interface import Detector
+from missdet.detectors.interface import PredictorDetector
 from missdet.detectors.ops.geometry import clip, take
 from missdet.detectors.ops.nms import best_detections
+from missdet.detectors.pretrained import read_weights
 from missdet.detectors.settings import YoloSettings
 from missdet.detectors.yolo import offline
 
@@ -19,8 +19,8 @@ _STAGES = (2, 4, 6, 10)  # YOLO11's last layers at strides 4 to 32
 _CANDIDATES = 3000  # for each image, before suppression
 
 
-class Yolo(Detector):
-    """It has no proposals, so `objectness` and `anchor_box` are 0."""
+class Yolo(PredictorDetector):
+    """Its losses are `category`, and `box`, which is the CIoU and distribution focal losses."""
 
     backbone: nn.ModuleList
     stage_strides = (4, 8, 16, 32)
@@ -69,12 +69,10 @@ class Yolo(Detector):
             boxes = offline.dist2bbox(distances, centres, xywh=False)
             return torch.cat(flat[levels:], 1), sides, boxes, centres, strides
 
-    def losses(
-        self, features: Features, truth: Boxes, *, focal: float = 0, smoothing: float = 0
-    ) -> Losses:
-        return self._losses(self._hidden(features.maps), truth, focal, smoothing)
+    def losses(self, features: Features, truth: Boxes, *, focal: float = 0) -> Losses:
+        return self._losses(self._hidden(features.maps), truth, focal)
 
-    def _losses(self, hidden: list[Tensor], truth: Boxes, focal: float, smoothing: float) -> Losses:
+    def _losses(self, hidden: list[Tensor], truth: Boxes, focal: float) -> Losses:
         logits, sides, boxes, centres, strides = self._outputs(hidden)
         assigner = offline.TaskAlignedAssigner(10, self.classes, 0.5, 6.0, self.strides)
         real = (truth.labels != EMPTY)[..., None]
@@ -87,8 +85,6 @@ class Yolo(Detector):
             real.float(),
         )
         goals, quality = goals / strides, scores.sum(2)
-        if smoothing:
-            scores = scores.lerp(quality[..., None] / self.classes, smoothing)
         category = F.binary_cross_entropy_with_logits(logits, scores, reduction="none")
         if focal:
             category = category * (logits.sigmoid() - scores).abs().clamp(min=1e-6) ** focal
@@ -101,7 +97,7 @@ class Yolo(Detector):
         weights = truth.weights.gather(1, match).where(matched, 1)
         weights = weights * len(logits) / quality.sum().clamp(min=1)
         category, box = ((x * weights).sum(1) for x in (_CLASS_GAIN * category.sum(2), box))
-        return Losses(torch.zeros_like(box), torch.zeros_like(box), category, box)
+        return Losses({"category": category, "box": box}, regression=["box"])
 
     def detect(self, features: Features, *, above: float = 0.05, count: int = 100) -> Detections:
         with torch.no_grad():
@@ -122,12 +118,12 @@ class Yolo(Detector):
     def predictor_losses(self, inputs: dict[str, Tensor], wide: bool) -> Tensor:
         maps = [x for name, x in inputs.items() if name.startswith("map")]
         truth = Boxes(*(inputs[field] for field in Boxes._fields))
-        return self._losses(self._hidden(maps) if wide else maps, truth, 0, 0).total()
+        return self._losses(self._hidden(maps) if wide else maps, truth, 0).total()
 
 
 def _load(model: nn.Module, file: str) -> None:
     """Take a stored state, apart from the class branches if those were for other classes."""
-    stored, own = load_file(file), model.state_dict()
+    stored, own = read_weights(file), model.state_dict()
     unfit = {k for k, x in own.items() if k not in stored or stored[k].shape != x.shape}
     head = f"model.{len(list(model.get_submodule('model').children())) - 1}.cv3."
     if others := sorted(name for name in unfit if not name.startswith(head)):

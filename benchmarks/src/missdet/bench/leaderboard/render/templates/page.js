@@ -34,6 +34,7 @@ function render() {
     `Missing: ${split.missing.join(", ") || "no class"}.`,
     board.test.images ? `${whole(board.test.images)} ${board.on} images, protocol` : "Protocol",
     `${board.protocol}.`,
+    `Pretraining: ${board.pretraining || "not known"}, unless a row names another.`,
     `Showing ${rows.length} of ${present.length} entries.`,
   ].join(" ");
   drawRanking(rows, view);

@@ -70,7 +70,8 @@ function nameCell(row) {
       html("button", { id: `open-${row.index}`, "aria-expanded": String(!!row.open), click: toggle("open") },
         row.name.split(/(?=\+)/).map((part) => [html("wbr", {}), part])),
       row.elsewhere && html("small", { class: "tag" }, "trained elsewhere"),
-      row.changes && html("small", { class: "below" }, row.changes))));
+      row.changes && html("small", { class: "below" }, row.changes),
+      row.pretraining && html("small", { class: "below" }, `pretraining: ${row.pretraining}`))));
 }
 
 function detailsRow(row) {

@@ -15,8 +15,7 @@ from missdet.adapters.inference import sweep
 from missdet.adapters.methods.cdg.box_samples import candidates, source_features
 from missdet.adapters.methods.cdg.dictionaries import Coder, learn_dictionary
 from missdet.adapters.run import Run
-from missdet.detectors.faster_rcnn.model import FasterRcnn
-from missdet.detectors.interface import Detector
+from missdet.detectors.interface import Detector, TwoStageDetector
 from missdet.detectors.settings import Sizing
 
 
@@ -81,8 +80,8 @@ def judge(
     `margin` by which the residual is below all others (negative if it is not), and `kept`.
     `classes` names the classes, for `class_theta`. Seed with `hardware.seed` to repeat a result.
     """
-    if not isinstance(detector, FasterRcnn):
-        raise ValueError("CDG needs the features of any box, so it needs a Faster R-CNN")
+    if not isinstance(detector, TwoStageDetector):
+        raise ValueError("CDG needs the features of any box, so it needs a TwoStageDetector")
     settings.check_classes(classes)
     thetas = [settings.class_theta.get(name, settings.theta) for name in classes]
     theta = torch.tensor(thetas or [settings.theta] * detector.classes)

@@ -11,7 +11,7 @@ from missdet.adapters.devices import Hardware
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.inference import sweep
 from missdet.detectors.batches import EMPTY, Boxes, Features
-from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.interface import TwoStageDetector
 from missdet.detectors.ops.geometry import clip, decode, take, wider_than
 from missdet.detectors.ops.nms import nms
 from missdet.detectors.ops.sampling import overlaps
@@ -20,7 +20,7 @@ from missdet.detectors.settings import Sizing
 _TRIES = 16  # random boxes drawn for each background box that is wanted
 
 
-def unit_features(detector: FasterRcnn, features: Features, boxes: Tensor) -> Tensor:
+def unit_features(detector: TwoStageDetector, features: Features, boxes: Tensor) -> Tensor:
     """[B, R, width] in float32: the head's last hidden layer, L2-normalised."""
     return F.normalize(detector.box_features(features, boxes).float(), dim=-1)
 
@@ -40,7 +40,11 @@ def background_boxes(truth: Boxes, sizes: Tensor, count: int) -> tuple[Tensor, T
 
 
 def source_features(
-    detector: FasterRcnn, source: ImageSet, sizing: Sizing, hardware: Hardware, backgrounds: int
+    detector: TwoStageDetector,
+    source: ImageSet,
+    sizing: Sizing,
+    hardware: Hardware,
+    backgrounds: int,
 ) -> list[Tensor]:
     """[n, width] on the CPU for each class's true boxes, and last for background boxes."""
     found: list[list[Tensor]] = [[] for _ in range(detector.classes + 1)]
@@ -67,7 +71,7 @@ class Candidates(NamedTuple):
 
 
 def candidates(
-    detector: FasterRcnn,
+    detector: TwoStageDetector,
     features: Features,
     count: int,
     overlap: float,
@@ -78,7 +82,7 @@ def candidates(
     Each is pooled again where it now lies, and `measure` takes [n, width] unit features to [n, D].
     """
     classes = detector.classes
-    proposals = detector.rpn.propose(features, (detector.settings.test_proposals[0], count))
+    proposals = detector.proposals(features, count)
     logits, deltas = detector.predict(detector.box_features(features, proposals.xyxy))
     scores = logits.softmax(-1)[..., :-1]
     labels = torch.arange(classes, device=scores.device).expand_as(scores).contiguous()
@@ -94,7 +98,7 @@ def candidates(
         with torch.autocast(units.device.type, enabled=False):
             return measure(units.flatten(0, 1)).unflatten(0, boxes.shape[:2])
 
-    if detector.settings.agnostic:  # all classes share a proposal's box, so it is pooled once
+    if detector.agnostic:  # all classes share a proposal's box, so it is pooled once
         measures = take(measured(xyxy[:, ::classes]), kept // classes)
     else:
         measures = torch.cat([measured(part) for part in take(xyxy, kept).split(count, 1)], 1)

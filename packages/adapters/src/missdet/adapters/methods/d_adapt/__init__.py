@@ -9,7 +9,6 @@ from torch import Tensor
 from missdet.adapters import augment
 from missdet.adapters.batching import Batch
 from missdet.adapters.blocks.box_tables import BoxTable, joined, labelled_by
-from missdet.adapters.blocks.domains import faster_rcnn, part
 from missdet.adapters.declaration import method
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.methods.d_adapt.box_adaptor import BoxAdaptor, refine
@@ -19,12 +18,12 @@ from missdet.adapters.methods.d_adapt.proposals import (
     Proposed,
     Proposing,
     propose,
-    starting_backbone,
 )
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Augment, Schedule
 from missdet.adapters.supervised import Supervised
-from missdet.detectors.batches import EMPTY, Boxes, concat
+from missdet.detectors.batches import EMPTY, Boxes, concat, part
+from missdet.detectors.interface import TwoStageDetector
 from missdet.detectors.ops.sampling import Sample, draw, label
 
 log = logging.getLogger(__name__)
@@ -56,7 +55,7 @@ class DAdapt(Supervised):
     paper="Jiang et al., Decoupled Adaptation for Cross-Domain Object Detection, ICLR 2022",
 )
 def d_adapt(run: Run, settings: DAdapt) -> None:
-    backbone = starting_backbone(faster_rcnn(run), settings.stride)
+    backbone = run.detector_as(TwoStageDetector).starting_backbone(settings.stride)
     sets = {"source": run.data.source, "target": run.data.target}
     cutters = {name: Cutter(images) for name, images in sets.items()}
 
@@ -79,7 +78,7 @@ def d_adapt(run: Run, settings: DAdapt) -> None:
 
 
 def _train_detector(run: Run, turn: int, settings: DAdapt, stored: ImageSet) -> None:
-    detector, smoothing = faster_rcnn(run), settings.smoothing
+    detector, smoothing = run.detector_as(TwoStageDetector), settings.smoothing
 
     def loss(source: Batch, target: Batch) -> dict[str, Tensor]:
         count = len(source.raw)

@@ -16,10 +16,9 @@ from missdet.adapters.methods.d_adapt.proposals import Proposed
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
 from missdet.adapters.training.loop import Loss
-from missdet.detectors.backbones import Backbone
 from missdet.detectors.batches import Images, concat
-from missdet.detectors.faster_rcnn.heads import class_deltas
-from missdet.detectors.ops.geometry import clip, decode, encode, wider_than
+from missdet.detectors.interface import FeatureExtractor
+from missdet.detectors.ops.geometry import class_deltas, clip, decode, encode, wider_than
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +66,7 @@ class Head(nn.Module):
 
 
 class Regressor(nn.Module):
-    def __init__(self, backbone: Backbone, shared: nn.Module, head: Head) -> None:
+    def __init__(self, backbone: FeatureExtractor, shared: nn.Module, head: Head) -> None:
         super().__init__()
         self.backbone, self.shared, self.head = backbone, shared, head
 
@@ -91,7 +90,7 @@ def refine(
     run: Run,
     turn: int,
     settings: BoxAdaptor,
-    backbone: Backbone,
+    backbone: FeatureExtractor,
     source: Proposed,
     target: Proposed,
 ) -> BoxTable:
@@ -128,7 +127,7 @@ def _train(
     run: Run,
     turn: int,
     settings: BoxAdaptor,
-    backbone: Backbone,
+    backbone: FeatureExtractor,
     source: Proposed,
     target: Proposed,
 ) -> Regressor:

@@ -15,8 +15,8 @@ from missdet.adapters.methods.d_adapt.crops import CropBatch
 from missdet.adapters.methods.d_adapt.proposals import Proposed
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Augment, Schedule
-from missdet.detectors.backbones import Backbone
 from missdet.detectors.batches import EMPTY, Images, concat
+from missdet.detectors.interface import FeatureExtractor
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class CategoryAdaptor:
 
 
 class Classifier(nn.Module):
-    def __init__(self, backbone: Backbone, width: int, classes: int) -> None:
+    def __init__(self, backbone: FeatureExtractor, width: int, classes: int) -> None:
         super().__init__()
         self.backbone = copy.deepcopy(backbone)
         narrow = nn.Linear(backbone.channels[-1], width)
@@ -69,7 +69,7 @@ def relabel(
     run: Run,
     turn: int,
     settings: CategoryAdaptor,
-    backbone: Backbone,
+    backbone: FeatureExtractor,
     source: Proposed,
     target: Proposed,
 ) -> Tensor:

@@ -1,20 +1,17 @@
-"""What a detector hands to D-adapt's adaptors, and the networks that they start from."""
+"""What a detector hands to D-adapt's adaptors."""
 
-import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from missdet.adapters.blocks.box_tables import BoxTable, joined, tabulate
-from missdet.adapters.blocks.domains import faster_rcnn
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.methods.d_adapt.crops import Cutter
 from missdet.adapters.run import Run
-from missdet.detectors.backbones import Backbone, timm_model
 from missdet.detectors.batches import EMPTY, Features
-from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.interface import TwoStageDetector
 from missdet.detectors.ops.geometry import take
 from missdet.detectors.ops.nms import nms
 from missdet.detectors.ops.sampling import overlaps
@@ -44,7 +41,7 @@ def propose(run: Run, images: ImageSet, settings: Proposing) -> BoxTable:
     The columns are `label`, `score`, and `detected` for the first list. A labelled set adds the
     closest true box as `true_xyxy`, with `true_label` and `iou`.
     """
-    detector, parts = faster_rcnn(run), []
+    detector, parts = run.detector_as(TwoStageDetector), []
     for visit in run.sweep(images):
         features = detector.features(visit.batch.images)
         lists = (
@@ -63,7 +60,7 @@ def propose(run: Run, images: ImageSet, settings: Proposing) -> BoxTable:
 
 
 def _background(
-    detector: FasterRcnn, features: Features, settings: Proposing
+    detector: TwoStageDetector, features: Features, settings: Proposing
 ) -> tuple[Tensor, Tensor, Tensor]:
     xyxy, valid = detector.proposals(features)
     scores = detector.predict(detector.box_features(features, xyxy))[0].softmax(-1)[..., -1]
@@ -72,14 +69,3 @@ def _background(
     chosen = chances.argsort(dim=1, descending=True)[:, : settings.background]
     kept, filled = kept.gather(1, chosen), filled.gather(1, chosen)
     return take(xyxy, kept), torch.where(filled, detector.classes, EMPTY), scores.gather(1, kept)
-
-
-def starting_backbone(detector: FasterRcnn, stride: int) -> Backbone:
-    """The pretrained network up to `stride`, with nothing frozen; else a copy of the detector's."""
-    settings = detector.settings
-    if settings.weights == "none" or settings.backbone == "plain":
-        return copy.deepcopy(detector.backbone)
-    backbone = Backbone(replace(settings, weights="none", stride=stride), load=False)
-    pretrained = timm_model(settings, True, features_only=True).state_dict()
-    backbone.body.load_state_dict({name: pretrained[name] for name in backbone.body.state_dict()})
-    return backbone.to(memory_format=torch.channels_last)

@@ -12,6 +12,7 @@ from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.methods.dcip.predictor_inputs import PredictorData, predictor_data
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule, Settings
+from missdet.detectors.interface import PredictorDetector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,7 @@ class Dcip(TwoStage):
 @method(
     access="labelled",
     plugin=True,
+    predictor=True,
     steps_of="dcip",
     paper="Qiu et al., DCIP (the ablation with λ = 0)",
 )
@@ -52,11 +54,12 @@ def two_stage(run: Run, settings: TwoStage) -> None:
 @method(
     access="labelled",
     plugin=True,
+    predictor=True,
     paper="Qiu et al., Cross-Domain Object Detection with Missing Classes in Target Domain",
 )
 def dcip(run: Run, settings: Dcip) -> None:
     """Algorithm 1 from line 3; the base method was line 2."""
-    predictor = run.detector.predictor(settings.wide)
+    predictor = run.detector_as(PredictorDetector).predictor(settings.wide)
     pivot = _theta(predictor).detach().clone()  # the base's parameters, not those after S2
 
     fisher = learn_classes(run, settings)
@@ -76,7 +79,8 @@ def dcip(run: Run, settings: Dcip) -> None:
 
 def learn_classes(run: Run, settings: TwoStage) -> Tensor:
     """Lines 3 to 11: train the predictor on S2, and give the diagonal F of its last epoch."""
-    predictor, epoch = run.detector.predictor(settings.wide), _batches(run.data.s2, settings)
+    predictor = run.detector_as(PredictorDetector).predictor(settings.wide)
+    epoch = _batches(run.data.s2, settings)
     kept = nn.Module()
     kept.register_buffer("fisher", torch.zeros_like(_theta(predictor)))
     kept.register_buffer("images", torch.zeros((), device=run.hardware.device))

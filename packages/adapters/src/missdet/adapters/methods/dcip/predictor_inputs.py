@@ -11,7 +11,7 @@ from torch import Tensor
 from missdet.adapters.batching import Batch, Epochs, Stream
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.run import Run
-from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.interface import PredictorDetector
 
 _SHARD_BYTES = 2**27  # the most that is held in memory at once
 
@@ -25,7 +25,7 @@ def predictor_data(
     run: Run, name: str, images: ImageSet, batch: int, wide: bool, store_gb: float
 ) -> PredictorData:
     """Store each image's sampled regions if they fit in `store_gb`, else compute them each time."""
-    detector = run.detector
+    detector = run.detector_as(PredictorDetector)
     losses = partial(detector.predictor_losses, wide=wide)
 
     def inputs(batch: Batch) -> dict[str, Tensor]:
@@ -35,8 +35,7 @@ def predictor_data(
         parts = [inputs(visit.batch) for visit in run.sweep(part)]
         return {field: torch.cat([each[field] for each in parts]) for field in parts[0]}
 
-    # Only regions have one shape for every image; a one-stage detector's inputs are whole maps.
-    size = _bytes_per_image(detector, wide) if isinstance(detector, FasterRcnn) else np.inf
+    size = detector.predictor_input_bytes(wide)
     if size * len(images) > store_gb * 2**30:
         return PredictorData(run.stream(images, batch, fill=False), lambda b: losses(inputs(b)))
 
@@ -55,8 +54,3 @@ def predictor_data(
         }
 
     return PredictorData(draw, losses)
-
-
-def _bytes_per_image(detector: FasterRcnn, wide: bool) -> int:
-    values = detector.settings.pool**2 * detector.neck.channels if wide else detector.width
-    return 4 * detector.settings.roi_samples * values

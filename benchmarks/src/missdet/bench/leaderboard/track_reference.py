@@ -1,4 +1,4 @@
-"""What entries are held against: a track's test set and its splits."""
+"""A track's test set and splits, on which entries are scored and against which they are checked."""
 
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from missdet.splits import Dataset, InputError, missing_classes, split
 from missdet.splits.relabelling import box_counts
 
 
-class TrackTruth:
+class TrackReference:
     """Reads annotations only, and writes nothing."""
 
     def __init__(self, track: Track, data: Path | None, on: str = "test") -> None:

@@ -1,0 +1,1 @@
+"""Finding a detector's family, built in or a user's, and building the detector."""
