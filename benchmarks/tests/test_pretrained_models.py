@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import timm
+import torch
 from safetensors.torch import load_file, save, save_file
 
 from missdet.bench.leaderboard import Credit, build, draft_runs, write_drafts

@@ -79,8 +79,8 @@ def test_seeds_pair_only_with_the_very_run_of_the_base(made_up):
         return found.paired, found.gains["AP50"].mean, found.gains["AP50"].margin
 
     # The images' luck is the same for both, so it cancels whether or not the seeds pair.
-    assert grown([42, 53, 64], "a") == pytest.approx((True, 3, 4.303 / math.sqrt(3)))
-    unpaired = 4.303 * math.hypot(10, 11) / math.sqrt(3)
+    assert grown([42, 53, 64], "a") == pytest.approx((True, 3, 4.302653 / math.sqrt(3)))
+    unpaired = 4.302653 * math.hypot(10, 11) / math.sqrt(3)
     assert grown([42, 53, 64], "another a") == pytest.approx((False, 3, unpaired))
     assert grown([42], "a") == pytest.approx((True, 2, 0), abs=1e-9)
 

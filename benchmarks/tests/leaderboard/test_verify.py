@@ -62,7 +62,6 @@ SPOILED = {
         "changed: miss25, seed 0 states AP50 = 99",
     ),
     "class": (lambda e: e.set("runs.0.per_class.1", 1.5), "AP50 of 1 = 1.5"),
-    "interval": (lambda e: e.set("runs.0.intervals.AP50.0", 99), "lower end of AP50 = 99"),
     "draws": (lambda e: e.set("runs.0.draws.AP50", "A" * 534 + "=="), "draws of miss25"),
     "detections": (lambda e: e.change(lambda table: table.head(1)), "A score was changed"),
     "no detections": (
@@ -90,7 +89,7 @@ SPOILED = {
     "path": (lambda e: e.set("runs.0.detections", "../../x.parquet"), "runs.0.detections"),
     "link": (Submitted.link_detections, "not a plain file"),
     "code": (lambda e: (e.folder / "method.py").write_text("1 / 0"), "Remove 'method.py'"),
-    "format": (lambda e: e.set("format", 2), "format 2, not 1"),
+    "format": (lambda e: e.set("format", 3), "format 3, not 2"),
     "json": (lambda e: e.metadata.write_text("{"), "is not JSON"),
     "track": (lambda e: e.set("track", "demo"), "is for the track demo"),
     "data": (lambda e: shutil.rmtree(e.tiny.root / "test"), "test', which is not there"),
