@@ -1,7 +1,9 @@
 """Intervals for mean AP and for differences in it, from the draws of a bootstrap."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ import numpy as np
 from missdet.evalkit.overlaps import Floats
 from missdet.evalkit.scores import Scores
 from missdet.splits.errors import InputError, some
+
+_NORMAL = 1.96  # standard deviations to each side
+_UNSEEN_BOXES = 1.25  # a standard deviation, chosen for its coverage: see `speed intervals`
 
 
 class Estimate(NamedTuple):
@@ -20,6 +25,31 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.value:z.1f} [{self.low:z.1f}, {self.high:z.1f}]"
+
+
+def interval(
+    value: float,
+    draws: Floats,
+    boxes: Sequence[int],
+    *,
+    difference: bool = False,
+    other_margins: Iterable[float] = (),
+) -> Estimate:
+    """The 95% interval of a mean AP, or of a `difference` of two, from its finite `draws`.
+
+    `boxes` has the number to find for each class in the mean. `other_margins` are half-widths for
+    independent errors, such as that of training seeds.
+    """
+    # AP reads high on few boxes, and a resample reads higher again by about as much. That measure
+    # of the bias is noisy itself, so the interval reaches from the value with and without it.
+    unbiased = 2 * value - float(draws.mean())
+    # No resample shows a kind of hit or miss that these boxes lack: the same outcome on all 8 buses
+    # has no spread at all. So the mean may also be off by about one box of a typical class.
+    one_box = math.sqrt(fmean((100 / count) ** 2 for count in boxes)) / len(boxes)
+    spread = float(draws.std(ddof=1)) if len(draws) > 1 else 100
+    margin = math.hypot(_NORMAL * spread, _NORMAL * _UNSEEN_BOXES * one_box, *other_margins)
+    low, high = min(value, unbiased) - margin, max(value, unbiased) + margin
+    return Estimate(value, max(low, -100 if difference else 0), min(high, 100))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +69,8 @@ class Draws:
     scores: Scores
     per_class: dict[str, Floats]
     resamples: str
+    boxes: dict[str, int]  # to find, for each class
+    difference: bool = False
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -57,14 +89,15 @@ class Draws:
     def estimate(
         self, metric: str = "AP50", classes: Iterable[str] | None = None
     ) -> Estimate | None:
-        """`Scores.mean` with the 2.5th and 97.5th percentiles of its draws."""
+        """`Scores.mean` with its 95% `interval`."""
         classes = self.classes if classes is None else tuple(classes)
         means, value = self.means(metric, classes), self.scores.mean(metric, classes)
         if value is None:
             return None
         if not len(means := means[np.isfinite(means)]):
             raise InputError(f"No resample has a box of {some(classes)}. Take more draws.")
-        return Estimate(value, *map(float, np.percentile(means, [2.5, 97.5])))
+        boxes = [count for name, count in self.boxes.items() if name in classes]
+        return interval(value, means, boxes, difference=self.difference)
 
     def summary(self, missing: Iterable[str] = ()) -> dict[str, Estimate | None]:
         """`Scores.summary` with intervals, for the metrics that were drawn."""
@@ -101,4 +134,6 @@ def _weighted(runs: Sequence[Draws], weights: Sequence[float]) -> Draws:
     drawn = {
         key: np.sum([w * run.per_class[key] for w, run in terms], axis=0) for key in first.per_class
     }
-    return Draws(Scores(first.scores.protocol, whole), drawn, first.resamples)
+    difference = min(weights) < 0 or any(run.difference for run in runs)
+    scores = Scores(first.scores.protocol, whole)
+    return Draws(scores, drawn, first.resamples, first.boxes, difference)

@@ -55,7 +55,9 @@ def bootstrap(
             for metric, own in levels.items():
                 per_class[metric][start : start + step, column] = np.mean([ap[i] for i in own], 0)
     identity = repr((truth.images["id"].to_list(), draws, seed)).encode()
-    return Draws(Scores.of(rankings, protocol), per_class, hashlib.sha256(identity).hexdigest())
+    boxes = {name: len(ranking.positives) for name, ranking in rankings.items()}
+    resamples = hashlib.sha256(identity).hexdigest()
+    return Draws(Scores.of(rankings, protocol), per_class, resamples, boxes)
 
 
 def compare(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
+from missdet.splits.bit_depth import is_deep, to_8_bits
 from missdet.splits.errors import InputError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
@@ -23,11 +24,16 @@ _TURNS = {
 _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
 
 
-def load_image(path: str | Path) -> Image.Image:
-    """The image as upright 8-bit RGB, with any transparency laid over white."""
+def load_image(path: str | Path, least_side: int | None = None) -> Image.Image:
+    """The image as upright 8-bit RGB, with any transparency laid over white.
+
+    With `least_side`, a JPEG may come smaller, down to that many pixels, which is faster.
+    """
     with opened(path) as image:
         turn = _turn(image)
-        rgb = _to_rgb(image)
+        if least_side:
+            image.draft(None, (least_side, least_side))
+        rgb = _to_rgb(to_8_bits(image, path) if is_deep(image) else image)
     rgb.info.clear()  # or saving it would carry an orientation that is already applied
     return rgb if turn is None else rgb.transpose(turn)
 
@@ -81,8 +87,6 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip instead of scaling
-        image = image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
