@@ -68,8 +68,7 @@ def test_the_tutorial_goes_from_a_file_to_a_verified_row(tmp_path, monkeypatch, 
         entry = next(entry for entry in entries if entry["name"] == name)
         verified = [run["scores"]["AP50"] for run in entry["runs"]]
         assert min(verified) > 1
-        # An entry's detections are rounded, which reorders a barely trained detector's.
-        assert verified == pytest.approx(benched, abs=2)
+        assert verified == pytest.approx(benched, abs=1e-4)
         row = next(row for row in board["rows"] if row["name"] == name)
         shown = row["results"]["20"]["scores"]["AP50"][0]
         assert shown == pytest.approx(verified[0], abs=1e-3)

@@ -55,7 +55,9 @@ def main(argv: list[str]) -> None:
     options = parser.parse_args(argv)
     row = run_matrix(Request(matrix="miss20", on="dev", methods="source-only", **vars(options)))
     track, out = load_track(options.track), Output(options.out)
-    data = TrackData(load_parts(track, options.data, out.generated), FileIndex(out.file_index))
+    data = TrackData(
+        track, load_parts(track, options.data, out.generated), FileIndex(out.file_index)
+    )
     stage = Finished.read(out, row["stage"][0])
     settings, ours, truth = stage.detector_settings, stage.detector(), data.sets["dev"]
     # The weights were trained with an aligned pooler.

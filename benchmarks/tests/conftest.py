@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import pytest
 
+from missdet.bench.cli import main
+
 
 class Commands:
     """`missdet bench` on the tiny track, in process groups of their own and on one thread."""
@@ -116,3 +118,18 @@ def own(tiny, monkeypatch):
     """The methods of own.py, in the current folder."""
     (tiny.root / "own.py").write_text(OWN_METHODS)
     monkeypatch.chdir(tiny.root)
+
+
+@pytest.fixture
+def missdet(monkeypatch, capsys, tmp_path):
+    """Runs a command in the test's folder. Gives its exit status or message, and its output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MISSDET_DATA", str(tmp_path))
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["missdet", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, capsys.readouterr().out
+
+    return run

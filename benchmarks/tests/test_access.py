@@ -25,15 +25,15 @@ def t2_of(tiny):
 
 
 def reachable_files(start):
-    """Every image path among the objects that `start` refers to, closures included."""
+    """Every image whose digest is among the objects that `start` refers to, closures included."""
     seen, waiting, found = set(), [start], set()
     while waiting:
         item = waiting.pop()
         if id(item) in seen or isinstance(item, type | ModuleType):
             continue
         seen.add(id(item))
-        if isinstance(item, str) and item.endswith(".png"):
-            found.add(Path(item))
+        if isinstance(item, str) and item in samples._paths:
+            found.add(Path(samples._paths[item]))
         is_function = isinstance(item, FunctionType)
         waiting += (item.__closure__ or ()) if is_function else gc.get_referents(item)
     return found

@@ -11,9 +11,11 @@ from filelock import FileLock
 from rich.progress import ProgressSample
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from missdet.bench import plan
 from missdet.bench.cli import main
 from missdet.bench.matrix import estimate_matrix
-from missdet.bench.runs.cleaning import remove, size, unused
+from missdet.bench.runs import jobs
+from missdet.bench.runs.cleaning import GiveUp, remove, size, unused
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.provenance import commit
 from missdet.bench.runs.results import read_records
@@ -86,13 +88,11 @@ def test_estimates_come_from_a_probe_and_then_from_finished_stages(tiny):
     assert longer == (pytest.approx(10 * took), pytest.approx(real, rel=0.1))
 
 
-def edit_joint(tiny):
-    tiny.track.write_text(tiny.track.read_text() + "[methods.joint]\nstrong = false\n")
-
-
 def test_clean_lists_first_and_deletes_only_what_no_result_uses(tiny, monkeypatch, capsys):
     [old] = tiny.run("+joint")["stage"]
-    edit_joint(tiny)
+    code = plan.stage_code  # as after an edit of the method
+    monkeypatch.setattr(plan, "stage_code", lambda m, f: code(m, f) + "!" * (m.name == "joint"))
+    monkeypatch.setattr(jobs, "stage_code", plan.stage_code)
     results = tiny.run("+joint")
 
     def clean(*words):
@@ -121,11 +121,11 @@ def test_clean_spares_stopped_work_unless_told_and_running_work_always(tiny, mon
         tiny.run("+joint")
     out = Output(tiny.out)
     assert unused(out) == []
-    listed = unused(out, unfinished=True)
+    listed = unused(out, GiveUp(unfinished=True))
     with FileLock(out.lock(listed[0].name)), pytest.raises(InputError, match="is training"):
-        remove(out, listed, unfinished=True)
+        remove(out, listed, GiveUp(unfinished=True))
     assert all(path.exists() for path in listed)
-    remove(out, listed, unfinished=True)
+    remove(out, listed, GiveUp(unfinished=True))
     assert not [*tiny.out.glob("st*/*"), *tiny.out.glob("cells/*")]
 
 

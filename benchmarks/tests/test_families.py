@@ -74,6 +74,13 @@ def test_a_two_stage_detector_of_ones_own_takes_those_methods(tiny):
     assert results["status"].to_list() == ["ok"] * 4
 
 
+def test_a_weights_file_that_it_passes_over_is_refused(tiny):
+    Path("two.py").write_text(TWO_STAGE)
+    Path("some.safetensors").touch()
+    with pytest.raises(InputError, match=r"must read the weights some\.safetensors"):
+        tiny.run(changes=["detector.weights=some.safetensors"], detector="two.py")
+
+
 def test_its_settings_come_from_the_track_and_from_set(tiny):
     (tiny.root / "elsewhere").mkdir()
     shutil.move("my_net.py", "elsewhere")
@@ -173,6 +180,7 @@ def test_an_installed_family_goes_by_name(tiny, monkeypatch, request, caplog):
         ("return Losses(stacked,", "return dict(stacked,", "must return Losses"),
         (", *, focal: float = 0", "", "fails on a trial batch.*focal"),
         ("index % self.classes", "index % self.classes + 4", "below the number of classes"),
+        ('weights: str = "none"', 'weights: str = "hub"', "takes no weights"),
         ("nn.Identity()", "1 / 0", r"cannot be built: .*bad.py, line \d+: ZeroDivisionError"),
     ],
     ids=lambda value: value[:20],

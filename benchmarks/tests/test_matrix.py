@@ -112,7 +112,9 @@ def test_the_table_shows_three_means_spread_failures_and_equal_ratios():
         for ratio, gone in ((10, "z"), (20, "z"), (50, "y;z"))
         for status, ap in (("ok", 50.0), ("ok", 54.0), ("diverged", None))
     ]
-    constant = dict.fromkeys(("track", "detector", "on", "protocol", "settings"), "")
+    constant = dict.fromkeys(
+        ("track", "detector", "on", "protocol", "settings", "unscored_classes"), ""
+    )
     results = pl.DataFrame(
         [run | constant | {"AP50_kept": 60.0, "AP50_missing": 7.0} for run in runs]
     )
@@ -138,12 +140,6 @@ def test_another_programs_results_are_not_overwritten(tiny):
     with pytest.raises(InputError, match="is not from missdet bench"):
         tiny.run(out=tiny.root)
     assert theirs.read_text() == "epoch,loss\n1,0.5\n"
-
-
-def test_settings_under_a_functions_name_are_not_passed_over(tiny):
-    tiny.track.write_text(tiny.track.read_text() + "[methods.source_only]\nstrong = true\n")
-    with pytest.raises(InputError, match=r"Write \[methods.source-only\]"):
-        tiny.plan()
 
 
 def test_a_stage_is_not_labelled_with_a_later_stages_settings(tiny):

@@ -209,15 +209,6 @@ def test_editing_a_method_renames_only_its_stages_and_those_after(tiny, monkeypa
     assert {name.rpartition("-")[0] for name in changed} == {"strong-weak", "cdg"}
 
 
-def test_a_stale_score_leaves_the_table_before_its_stage_trains_again(tiny, before_training):
-    tiny.run("source-only,upper-bound")
-    tiny.track.write_text(tiny.track.read_text() + "[methods.upper-bound]\nstrong = false\n")
-    seen = []
-    before_training(lambda stage: seen.extend(pl.read_csv(tiny.out / "results.csv")["method"]))
-    tiny.run("upper-bound")
-    assert seen == ["source-only"]
-
-
 @pytest.mark.parametrize("name", ["absent.safetensors", "."])
 def test_absent_weights_are_named_where_they_were_sought(tiny, monkeypatch, name):
     monkeypatch.chdir(tiny.root)

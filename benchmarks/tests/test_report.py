@@ -85,13 +85,13 @@ def test_a_report_has_the_three_figures_and_judges_once(tiny, monkeypatch, capsy
     labels = (figures / "tiny-plain-test-cdg-labels.csv").read_text()
 
     monkeypatch.delattr(cdg_candidates, "candidate_table")
-    monkeypatch.setattr(reporting, "save_figure", lambda *_: None)
+    monkeypatch.setattr(reporting, "write_figure", lambda _, file, suffix: file.touch())
     draw_figures(tiny.out, tiny.root / "again", tiny.root, Choice(images=1))
     assert (tiny.root / "again" / "tiny-plain-test-cdg-labels.csv").read_text() == labels
 
 
 def test_figures_show_what_was_chosen_and_never_other_data(tiny, monkeypatch, caplog):
-    monkeypatch.setattr(reporting, "save_figure", lambda *_: None)
+    monkeypatch.setattr(reporting, "write_figure", lambda _, file, suffix: file.touch())
     tiny.run("source-only,source-longer", matrix="miss25,miss50", seeds="0,1")
 
     def captions(**choice):
@@ -115,6 +115,6 @@ def test_figures_show_what_was_chosen_and_never_other_data(tiny, monkeypatch, ca
 
 
 def test_a_folders_name_is_no_pattern(tiny, monkeypatch):
-    monkeypatch.setattr(reporting, "save_figure", lambda *_: None)
+    monkeypatch.setattr(reporting, "write_figure", lambda _, file, suffix: file.touch())
     tiny.run(out=(out := tiny.root / "runs [1]"))
     assert len(draw_figures(out, tiny.root / "to", tiny.root, Choice(images=1))) == 2

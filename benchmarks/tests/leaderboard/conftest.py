@@ -1,10 +1,8 @@
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from missdet.bench.cli import main
 from missdet.bench.leaderboard.entry import (
     DRAWS,
     MEANS,
@@ -17,21 +15,6 @@ from missdet.bench.leaderboard.entry import (
     entry_json,
     pack,
 )
-
-
-@pytest.fixture
-def missdet(monkeypatch, capsys, tmp_path):
-    """Runs a command in the test's folder. Gives its exit status or message, and its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MISSDET_DATA", str(tmp_path))
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["missdet", *map(str, words)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, capsys.readouterr().out
-
-    return run
 
 
 class MadeUp:

@@ -13,7 +13,9 @@ from missdet.bench.leaderboard.render.published import read_published
 from missdet.splits import InputError
 
 COMMITTED = Path(__file__).parents[3] / "leaderboard"
-IMAGES = 1.96 * math.sqrt(200 / 199)
+# For the made-up entries: the draws' spread, and 1.25 boxes of a typical one of the three classes.
+UNSEEN = 1.96 * 1.25 * math.sqrt(sum((100 / boxes) ** 2 for boxes in (7, 8, 9)) / 3) / 3
+IMAGES = math.hypot(1.96 * math.sqrt(200 / 199), UNSEEN)
 
 
 def test_the_committed_tables_are_what_the_entries_give():
@@ -69,27 +71,41 @@ def test_an_interval_covers_images_and_seeds(made_up, n, t):
     assert found.margin == pytest.approx(math.hypot(IMAGES, t * 2 / math.sqrt(n)), abs=0.01)
 
 
-def test_seeds_pair_only_with_the_very_run_of_the_base(made_up):
+def test_a_gain_is_over_the_very_runs_of_the_base(made_up):
     base = made_up.entry("a", made_up.runs([40, 50, 60], stages=["a"]))
 
-    def grown(levels, stage):
-        found = result(
-            base, made_up.entry("a+b", made_up.runs(levels, stages=[stage, "b"]), base="a")
-        )
-        return found.paired, found.gains["AP50"].mean, found.gains["AP50"].margin
+    def grown(levels, stage, **changes):
+        runs = made_up.runs(levels, stages=[stage, "b"])
+        found = result(base, made_up.entry("a+b", runs, base="a", **changes))
+        gain = found.gains["AP50"]
+        return gain and (found.gain_n, gain.mean, gain.margin)
 
     # The images' luck is the same for both, so it cancels whether or not the seeds pair.
-    assert grown([42, 53, 64], "a") == pytest.approx((True, 3, 4.302653 / math.sqrt(3)))
-    unpaired = 4.302653 * math.hypot(10, 11) / math.sqrt(3)
-    assert grown([42, 53, 64], "another a") == pytest.approx((False, 3, unpaired))
-    assert grown([42], "a") == pytest.approx((True, 2, 0), abs=1e-9)
+    paired = pytest.approx((3, 3, math.hypot(UNSEEN, 4.302653 / math.sqrt(3))))
+    assert grown([42, 53, 64], "a") == paired
+    assert grown([42, 53, 64, 99], "a") == paired  # the fourth seed's base is not there
+    assert grown([42, 53, 64], "another a") is None
+    unpaired = math.hypot(UNSEEN, 4.302653 * math.hypot(10, 11) / math.sqrt(3))
+    assert grown([42, 53, 64], "", trained="elsewhere") == pytest.approx((3, 3, unpaired))
+
+
+def test_a_gain_of_one_seed_has_no_interval(made_up):
+    grown = made_up.runs([90], stages=["a", "b"])
+    made_up.write(made_up.entry("a", made_up.runs([40], stages=["a"])))
+    made_up.write(made_up.entry("a+b", grown, base="a"))
+    build(made_up.root)
+    assert "+50.0 (n = 1) |" in (made_up.root / "tables/pets.md").read_text()
+    rows = csv.DictReader((made_up.root / "tables/pets.csv").open())
+    assert {row["AP50_gain_margin"] for row in rows} == {""}
 
 
 def test_tables_rank_within_access_and_mark_equal_ratios(made_up):
     runs = made_up.runs
     made_up.write(
         made_up.entry("base", runs([50, 52]) + runs([50], 30)),
-        made_up.entry("labels", runs([90, 92]), access="labelled", base="base"),
+        made_up.entry(
+            "labels", runs([90, 92]), access="labelled", base="base", trained="elsewhere"
+        ),
         made_up.entry("better", runs([60, 62])),
     )
     build(made_up.root)
@@ -100,9 +116,9 @@ def test_tables_rank_within_access_and_mark_equal_ratios(made_up):
     assert [row[:3] for row in cells] == [
         ["better", "T1 images", "61.0 ± 1.4"],
         ["base", "T1 images", "51.0 ± 1.4"],
-        ["labels", "T1 labels", "91.0 ± 1.4"],
+        ["labels, trained elsewhere", "T1 labels", "91.0 ± 1.4"],
     ]
-    assert cells[2][6:9] == ["2", "base", r"+40.0 \[+22.0, +58.0\] †"]
+    assert cells[2][6:9] == ["2", "base", r"+40.0 \[+19.3, +60.7\] †"]
     assert (made_up.root / "tables/pets.tex").read_text().count(r"\toprule") == 2
 
 

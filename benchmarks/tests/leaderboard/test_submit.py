@@ -10,8 +10,9 @@ import pytest
 from missdet.bench.leaderboard.entry import read_entry
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.report.page import runs_page
-from missdet.evalkit import read_detections, score
+from missdet.evalkit import PROTOCOLS, read_detections, score
 from missdet.splits import Dataset, read
+from missdet.splits.dataset import CORNERS
 
 SUBMIT = ("submit", "out", "--authors", "The testers")
 VERIFY = ("leaderboard", "verify", "--track", "tiny.toml")
@@ -46,7 +47,7 @@ def test_runs_without_their_weights_become_entries_that_verify(tiny, missdet):
     assert [run.stages[:1] for run in joint.runs] == [run.stages for run in base.runs]
     assert len({run.detections for run in base.runs}) == 2  # the ratios share a stage
     expected = results.filter(method=joint.method).sort("missing", "seed")["AP50"]
-    assert [run.scores["AP50"] for run in joint.runs] == pytest.approx(expected.to_list(), abs=0.5)
+    assert [run.scores["AP50"] for run in joint.runs] == expected.to_list()
 
     code, text = missdet(*shlex.split(base.command)[1:], "--dry-run")
     assert set(re.findall(r"source-only-\w{16}", text)) == planned
@@ -72,8 +73,6 @@ def test_what_submit_refuses(tiny, missdet):
     assert "add --elsewhere" in missdet(*SUBMIT, "--access", "source")[0]
     assert "one line" in missdet(*SUBMIT, "--tuning", "two\nlines")[0]
 
-    edit(next(tiny.out.glob("stages/joint-*/stage.json")), settings={})
-    assert "differ in their settings" in missdet(*SUBMIT)[0]
     for part, refusal in ("source", "trained on another split"), ("test", "another test set"):
         tiny.annotate(tiny.root / part / f"{part}00.png", [("0", 1, 1, 9, 9)])
         assert refusal in missdet(*SUBMIT)[0]
@@ -84,7 +83,10 @@ def test_what_submit_refuses(tiny, missdet):
 
 
 def test_a_failed_seed_stays_and_a_users_own_page_shows_dev_runs(tiny, missdet):
-    tiny.track.write_text(tiny.track.read_text() + '[dev]\nfiles = ["test"]\n')
+    (tiny.root / "dev").mkdir()
+    for file in tiny.root.glob("target/target1*"):
+        shutil.move(file, "dev")
+    tiny.track.write_text(tiny.track.read_text() + '[dev]\nfiles = ["dev"]\n')
     tiny.run(seeds="0,1")
     edit(next(tiny.out.glob("cells/*.json")), status="diverged", cause="NaN in /home/me")
     tiny.run(on="dev")
@@ -151,42 +153,64 @@ def test_another_framework_enters_in_the_exports_ids_and_pixels(tiny, missdet, f
     assert "not named like miss20-seed0.json" in missdet(*words)[0]
 
 
-def test_packing_rounds_and_each_class_keeps_its_own_best():
-    box = {"image": ["a"], "label": ["cat"], "x1": [0], "y1": [0], "x2": [32], "y2": [40]}
-    truth = Dataset.build({"id": ["a"]}, box, ["cat", "dog"])
-    scores = [*np.linspace(0.1, 0.8, 600), 0.9998, 0.9999, 0.00123456]
-    table = pl.DataFrame({"label": ["cat"] * 602 + ["dog"], "score": scores}).with_columns(
-        image=pl.lit("a"), x1=0.2, y1=0.3, x2=31.9, y2=40.6
-    )
-    table[600, "x2"] = 1.0
-    stored = unpack_detections(pack_detections(table, truth, "x"), truth, "x")
-    assert stored["label"].to_list() == ["cat"] * 500 + ["dog"]
-    assert stored["score"][[0, 1, -1]].to_list() == pytest.approx([1, 1, 0.00123])
-    assert stored.select("x1", "y1", "x2", "y2").row(0) == (0, 0.5, 32, 40.5)
-    assert score(truth, stored).mean("AP50") == 100  # the hit stays ahead of the miss that it ties
+def packed(table, truth, protocol):
+    return unpack_detections(pack_detections(table, truth, protocol, "x"), truth, "x")
+
+
+def test_packing_rounds_and_keeps_each_class_down_to_its_last_hit():
+    box = {"image": ["a"] * 2, "label": ["cat", "dog"], "x1": 0, "y1": 0, "x2": 32, "y2": 40}
+    truth = Dataset.build({"id": ["a"]}, pl.DataFrame(box), ["cat", "dog"])
+    table = pl.DataFrame({"label": ["cat", "dog"] * 700, "score": np.linspace(0.9, 0.1, 1400)})
+    table = table.with_columns(image=pl.lit("a"), x1=100.2, y1=0.3, x2=132.4, y2=40.6)
+    table[1201, "x1"], table[1201, "x2"] = 0.2, 32.4
+    stored = packed(table, truth, "voc10")
+    assert dict(stored["label"].value_counts().rows()) == {"cat": 500, "dog": 601}
+    assert stored.select("x1", "y1", "x2", "y2").row(0) == (100, 0.5, 132.5, 40.5)
+    assert score(truth, stored, "voc10") == score(truth, table, "voc10")
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("seed", range(5))
+def test_packing_changes_no_ap_whatever_the_sizes_and_scores(protocol, seed):
+    random = np.random.default_rng(seed)
+    sides = random.choice([3.3, 8, 300], (150, 1)) * random.uniform(0.9, 1.1, (150, 2))
+    corners = np.tile(random.uniform(0, 50, (150, 2)), 2) + np.pad(sides, ((0, 0), (2, 0)))
+    names = {"image": random.choice(list("abcdef"), 150), "label": random.choice(["p", "q"], 150)}
+    boxes = pl.DataFrame(corners, list(CORNERS)).with_columns(**names)
+    truth = Dataset.build({"id": list("abcdef")}, boxes, ["p", "q"])
+    moved = np.tile(corners, (3, 1)) + random.normal(0, 0.08, (450, 4)) * np.tile(sides, (3, 2))
+    scores = 1 - random.integers(200, size=450) * 10.0 ** -(3 + 2 * seed)  # close, and some tied
+    table = pl.concat([boxes] * 3).with_columns(*pl.DataFrame(moved, list(CORNERS)), score=scores)
+    assert score(truth, packed(table, truth, protocol), protocol) == score(truth, table, protocol)
+
+
+def test_an_entry_keeps_small_boxes_and_close_scores_perfect(tiny, missdet):
+    tiny.track.write_text('protocol = "coco"' + tiny.track.read_text())
+    missdet("data", "export", "tiny.toml", "--matrix", "miss25", "--out", "export")
+    hits = read("export/test").boxes.select(pl.nth(range(6)), score=0.9999)
+    misses = hits.with_columns(image=pl.lit("test00"), x2=pl.col("x1") + 1, score=0.9996)
+    (tiny.root / "out").mkdir()
+    pl.concat([misses, hits]).write_csv("out/miss25-seed0.csv")
+    words = "--elsewhere export --track tiny.toml --name x --access source --detector d"
+    assert missdet(*SUBMIT, *words.split(), "--pretraining", "none")[0] == 0
+    assert entries(tiny.root)["x"].runs[0].scores["AP"] == pytest.approx(100)
 
 
 @pytest.mark.realdata
-def test_packing_real_detections_barely_moves_their_scores(data_root):
+def test_packing_real_detections_leaves_their_scores(data_root):
     truth = read(data_root / "VOCdevkit/VOC2007@test")
     found = read_detections(data_root / "detections/voc2007-test-yolov2", truth)
-    content = pack_detections(found, truth, "x")
-    scores = score(truth, unpack_detections(content, truth, "x"), "voc10")
-    assert len(content) < 10 * len(found)
-    assert [scores.mean("AP50"), scores.mean("AP75")] == pytest.approx([74.388, 42.560], abs=0.1)
-
-
-def test_seeds_from_before_and_after_an_edit_make_no_entry(tiny, missdet):
-    stage = tiny.run(seeds="0,1")["stage"][0]
-    edit(tiny.out / "stages" / stage / "stage.json", code="older")
-    assert "the code changed between its runs" in missdet(*SUBMIT)[0]
+    content = pack_detections(found, truth, "voc10", "x")
+    assert len(content) < 16 * len(found)
+    stored = unpack_detections(content, truth, "x")
+    assert score(truth, stored, "voc10") == score(truth, found, "voc10")
 
 
 def test_detections_that_were_cut_short_are_named(tiny, missdet):
     tiny.run()
     [file] = tiny.out.glob("stages/*/detections-*")
     file.write_bytes(file.read_bytes()[:-9])
-    assert f"{file.name} is absent or cut short" in missdet(*SUBMIT)[0]
+    assert f"{file.name} is absent, cut short or damaged" in missdet(*SUBMIT)[0]
     assert runs_page(tiny.out, tiny.root / "report", tiny.root, {}).exists()
 
 

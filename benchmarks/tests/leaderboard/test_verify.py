@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -62,6 +63,7 @@ SPOILED = {
         "changed: miss25, seed 0 states AP50 = 99",
     ),
     "class": (lambda e: e.set("runs.0.per_class.1", 1.5), "AP50 of 1 = 1.5"),
+    "boxes": (lambda e: e.set("boxes_to_find.0", 9999), "boxes_to_find were changed"),
     "draws": (lambda e: e.set("runs.0.draws.AP50", "A" * 534 + "=="), "draws of miss25"),
     "detections": (lambda e: e.change(lambda table: table.head(1)), "A score was changed"),
     "no detections": (
@@ -84,7 +86,10 @@ SPOILED = {
         "unknown class 'yak'",
     ),
     "size": (lambda e: e.detections.write_bytes(bytes(MOST_BYTES + 1)), "limit of 5,000,000"),
-    "rows": (lambda e: e.change(lambda table: table[[0] * 2001]), "past the limit of 2,000"),
+    "rows": (
+        lambda e: e.change(lambda table: table[np.zeros(2_000_001, int)]),
+        "past the limit of 2,000,000",
+    ),
     "damage": (lambda e: e.detections.write_bytes(b"PAR1"), "is damaged"),
     "path": (lambda e: e.set("runs.0.detections", "../../x.parquet"), "runs.0.detections"),
     "link": (Submitted.link_detections, "not a plain file"),

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from missdet.evalkit import PROTOCOLS, Draws, bootstrap, compare, resampling, score
-from missdet.splits import Dataset, InputError
+from missdet.evalkit import PROTOCOLS, Draws, bootstrap, compare, read_detections, resampling, score
+from missdet.splits import Dataset, InputError, read
 
 
 def copies(table, column, picks):
@@ -54,15 +54,43 @@ def test_the_interval_of_a_proportion_is_the_binomial_one(finding):
 def test_pairing_shows_a_gain_that_separate_intervals_hide(finding):
     truth, finds = finding
     gain = compare(truth, finds(100), finds(110), "voc10").estimate()
-    assert gain == pytest.approx((5, 2, 8), abs=0.6)
+    assert gain == pytest.approx((5, 1.7, 8.3), abs=0.4)
     assert bootstrap(truth, finds(100), "voc10").estimate().high > 55
-    assert compare(truth, finds(100), finds(100)).estimate() == (0, 0, 0)
+
+
+def test_agreement_on_a_few_boxes_is_no_certainty(make):
+    ids = [str(number) for number in range(100)]
+    truth = make.truth([(image, "cat", 0, 0, 4, 4) for image in ids[:8]], ids)
+    perfect = make.detections([(image, "cat", 1, 0, 0, 4, 4) for image in ids[:8]])
+    # One that finds 70% of all cats finds eight of eight more than one time in twenty.
+    assert bootstrap(truth, perfect).estimate() == pytest.approx((100, 69.4, 100), abs=0.1)
+    assert compare(truth, perfect, perfect).estimate() == pytest.approx((0, -30.6, 30.6), abs=0.1)
+
+
+@pytest.mark.realdata
+def test_intervals_hold_the_true_figure_for_rare_classes(data_root):
+    whole = read(data_root / "VOCdevkit/VOC2007@test")
+    found = read_detections(data_root / "detections/voc2007-test-yolov2", whole)
+    random, held = np.random.default_rng(0), []
+    fewer = found.filter(random.random(len(found)) > 0.01)
+    true = compare(whole, fewer, found, metrics=["AP50"], draws=1).scores
+    for _ in range(60):
+        truth = whole.subset(whole.images["id"].gather(random.choice(len(whole), 500, False)))
+        pair = (
+            t.filter(pl.col("image").is_in(truth.images["id"].implode())) for t in (fewer, found)
+        )
+        gain = compare(truth, *pair, metrics=["AP50"], draws=200)
+        for name in "bus", "diningtable", "sheep", "sofa":
+            _, low, high = gain.estimate("AP50", [name])
+            held.append(low <= true.mean("AP50", [name]) <= high)
+    assert np.mean(held) >= 0.92
 
 
 def test_runs_average_draw_for_draw_and_only_if_paired(finding):
     truth, finds = finding
     none, half = (bootstrap(truth, finds(count), "voc10", draws=50) for count in (0, 100))
-    assert Draws.average([none, half]).estimate() == pytest.approx(np.divide(half.estimate(), 2))
+    assert Draws.average([none, half]).means() == pytest.approx(half.means() / 2)
+    assert Draws.average([none, half]).estimate().value == 25
     with pytest.raises(InputError, match="not paired"):
         half - bootstrap(truth, finds(0), "voc10", draws=50, seed=1)
 

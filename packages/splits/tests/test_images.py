@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
@@ -70,3 +73,65 @@ def test_sizes_that_differ_from_the_stated_one_are_reported(tmp_path):
         ("turned", 45, False),
     ]
     assert dataset.with_sizes().images.equals(dataset.images)
+
+
+RAMP = np.arange(0, 256, 5).reshape(4, 13)  # from black to white
+
+
+@pytest.mark.parametrize(
+    ("suffix", "values"),
+    [
+        ("tif", np.float32(RAMP / 255)),
+        ("tif", np.float32(RAMP)),
+        ("tif", np.float32(RAMP + 0.25)),
+        ("tif", np.float32(RAMP * 257)),
+        ("tif", np.int32(RAMP)),
+        *(
+            (end, np.uint16(RAMP / 255 * (2**n - 1)))
+            for end in ("png", "tif")
+            for n in (8, 10, 12, 14, 16)
+        ),
+    ],
+)
+def test_deep_grey_is_as_its_8_bit_copy(tmp_path, suffix, values):
+    Image.fromarray(values).save(path := tmp_path / f"a.{suffix}")
+    assert np.asarray(load_image(path))[..., 0] == pytest.approx(RAMP, abs=1)
+
+
+@pytest.mark.parametrize("step", [257, 256])
+def test_a_dark_image_that_fills_16_bits_stays_dark(tmp_path, step):
+    Image.fromarray(np.uint16(RAMP // 20 * step)).save(path := tmp_path / "a.png")
+    assert np.array_equal(np.asarray(load_image(path))[..., 0], RAMP // 20)
+
+
+def write_png(path, samples):
+    """Pillow writes no colour of 16 bits."""
+    height, width, channels = samples.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+    parts = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+
+
+@pytest.mark.parametrize("white", [4095, 65535])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_deep_colour_is_as_its_8_bit_copy(tmp_path, white, channels):
+    colours = np.dstack([RAMP, 255 - RAMP, RAMP // 2] if channels > 2 else [RAMP])
+    opaque = np.full((*RAMP.shape, int(channels != 3)), 65535)
+    write_png(path := tmp_path / "a.png", np.dstack([(colours / 255 * white).round(), opaque]))
+    assert np.array_equal(load_image(path), np.broadcast_to(colours, (*RAMP.shape, 3)))
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        (RAMP - 1000.0, "from -1000 to -745"),
+        (RAMP / 50, "from 0 to 5.1"),
+        (RAMP * np.nan, "not numbers"),
+    ],
+)
+def test_floats_of_no_known_range_are_refused(tmp_path, values, reason):
+    Image.fromarray(np.float32(values)).save(path := tmp_path / "a.tif")
+    with pytest.raises(InputError, match=rf"a\.tif.*{reason}"):
+        load_image(path)

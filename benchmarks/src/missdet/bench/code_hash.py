@@ -112,11 +112,13 @@ def _reached(sources: Iterable[str | Path]) -> set[Path]:
     return reached
 
 
+@cache
 def authors_files(file: Path) -> list[Path]:
     """A user's file and those of theirs that it imports. None for a file of ours."""
     return sorted(each for each in _reached([file]) if not _is_ours(each))
 
 
+@cache
 def authors_digest(file: Path) -> str:
     """Like `code_digest`, but the same under every version of missdet."""
     return digest(sorted(map(_own_digest, authors_files(file))))

@@ -1,10 +1,12 @@
 """The one config system: dataclasses filled from TOML tables."""
 
+import copy
 import json
 import keyword
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +16,11 @@ from missdet.splits.errors import InputError
 
 Table = dict[str, Any]
 Filled = TypeVar("Filled")
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class UnknownSettingError(InputError):
+    """A table has a key that its dataclass lacks."""
 
 
 def read_toml(file: Path) -> Table:
@@ -48,7 +55,7 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
     named = {f"{key}_" if keyword.iskeyword(key) else key: value for key, value in table.items()}
     values = merge(defaults, named)
     try:
-        return TypeAdapter(kind).validate_python(values, extra="forbid")
+        return _adapter(kind).validate_python(values, extra="forbid")
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(str(part).rstrip("_") for part in problem["loc"])
@@ -57,9 +64,38 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
             raise InputError(f"{where}: {place or 'these settings'}: {reason}.") from None
         siblings = defaults.get(str(problem["loc"][0])) or [field.name for field in known]
         names = ", ".join(name.rstrip("_") for name in siblings)
-        raise InputError(f"{where} has no setting '{place}'. There are: {names}.") from None
+        raise UnknownSettingError(
+            f"{where} has no setting '{place}'. There are: {names}."
+        ) from None
 
 
 def as_table(settings: object) -> Table:
     """A dataclass in the plain values that JSON stores, and that `fill` reads back."""
     return json.loads(json.dumps(settings, default=vars))
+
+
+def hashed_table(settings: object) -> Table:
+    """`as_table` without the switches of execution, whose fields are marked as not hashed."""
+
+    def hashed(value: Any) -> Table:
+        known = fields(value) if is_dataclass(value) else ()
+        switches = {each.name for each in known if not each.metadata.get("hashed", True)}
+        return {name: each for name, each in vars(value).items() if name not in switches}
+
+    return json.loads(json.dumps(settings, default=hashed))
+
+
+def without_defaults(table: Table, resolve: Callable[[Table], object]) -> Table:
+    """The table without each value whose absence `resolve` would not notice."""
+    table, whole = copy.deepcopy(table), resolve(table)
+
+    def prune(inner: Table) -> None:
+        for key in sorted(inner):
+            if isinstance(inner[key], dict):
+                prune(inner[key])
+            value = inner.pop(key)
+            if resolve(table) != whole:
+                inner[key] = value
+
+    prune(table)
+    return table

@@ -31,7 +31,10 @@ class Finished:
     @classmethod
     def read(cls, out: Output, name: str, detector_file: str | None = None) -> "Finished":
         if not (record := out.record(name)) or not out.trained(name):
-            raise InputError(f"{out.stage(name)} is no finished stage. Run missdet bench again.")
+            damaged = ", or its weights are damaged" if record else ""
+            raise InputError(
+                f"{out.stage(name)} is no finished stage{damaged}. Run missdet bench again."
+            )
         return cls(out, name, record, detector_file)
 
     @property
@@ -49,7 +52,7 @@ class Finished:
 
         spec = self._spec()
         try:
-            return load_detector(spec, len(self.classes), self.out.weights(self.name))
+            return load_detector(spec, len(self.classes), self.out.checked_weights(self.name))
         except RuntimeError as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{self.name} does not fit {spec.family.file}. {reason}") from None
@@ -111,6 +114,7 @@ def find_stage(
     cells, wanted = scored_cells(out), {"method": method, "missing": missing, "seed": seed}
     for key, value in wanted.items():
         cells = having(cells, key, value)
+    cells = [cell for cell in cells if not cell.overtaken] or cells
     if len(stages := sorted({cell.stages[-1] for cell in cells})) == 1:
         return Finished.read(out, stages[0], detector_file)
     for key in wanted:
@@ -127,3 +131,7 @@ class _Lone(Output):
 
     def stage(self, name: str) -> Path:
         return self.root
+
+    def record(self, name: str) -> StageRecord | None:
+        """The stage that it started from is not here."""
+        return super().record(name) if name == self.root.resolve().name else None

@@ -17,12 +17,14 @@ from missdet.bench.engines.local import Local, parse_devices
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.cell_record import CellRecord
-from missdet.bench.runs.jobs import Evaluation, Job, is_done, labels, pending_jobs, users
+from missdet.bench.runs.experiment import Experiment
+from missdet.bench.runs.jobs import Evaluation, Job, is_done, labels, pending_jobs, to_train, users
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import Recorder, results_table, write_results
+from missdet.bench.runs.recorder import Recorder
+from missdet.bench.runs.results import require_own_results, results_table, write_results
 from missdet.bench.runs.status import Failure, disk_full, read_failure
 from missdet.bench.tracks.track import Track, load_track
-from missdet.splits import InputError
+from missdet.splits import InputError, missing_classes
 
 if TYPE_CHECKING:
     from missdet.bench.worker.cost import Cost
@@ -38,8 +40,7 @@ def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
 
 
 def _require_writable(out: Output) -> None:
-    if out.results.exists() and not (out.cells.is_dir() or out.lock("results").parent.is_dir()):
-        raise InputError(f"--out: {out.results} is not from missdet bench. Name another folder.")
+    require_own_results(out)
     try:
         out.root.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.root).close()
@@ -47,6 +48,12 @@ def _require_writable(out: Output) -> None:
         raise InputError(
             f"--out: cannot write to {out.root} ({error.strerror}). Name another folder."
         ) from None
+
+
+def _check_splits(matrix: Matrix, data: TrackData) -> None:
+    ratios = {missing_classes(data.classes, ratio): ratio for ratio in reversed(matrix.ratios)}
+    for missing, ratio in reversed(ratios.items()):
+        data.check_split(ratio, missing, matrix.request.on)
 
 
 def run_matrix(request: Request) -> pl.DataFrame:
@@ -76,21 +83,17 @@ class _Work:
         self.parts = load_parts(track, request.data, out.generated)
         _require_writable(out)
         index = FileIndex(out.file_index)
-        data = TrackData(self.parts, index)
+        data = TrackData(track, self.parts, index)
         index.save()
         data.warn_of_bad_boxes()
+        _check_splits(matrix, data)
         self.cells = matrix.cells(data.classes, data.grant)
+        experiment = Experiment(data, request.on, matrix.track_settings())
         matrix.inspections.save()
         truth, images = data.sets[request.on], data.samples(request.on).unlabelled
         self.evaluation = Evaluation(images, truth.images["id"].to_list())
-        self.recorder = Recorder(
-            out,
-            truth,
-            track.protocol,
-            self.evaluation.name,
-            request.track,
-            matrix.detector_argument,
-        )
+        options = request.track, matrix.detector_argument
+        self.recorder = Recorder(out, experiment, self.evaluation.name, *options)
         self.failures: dict[str, Failure] = {}  # by stage
 
     def record(self, cell: Cell) -> CellRecord:
@@ -115,10 +118,11 @@ class _Work:
         return jobs
 
     def _prepare(self, engine: Local, jobs: list[Job]) -> None:
-        engine.prepare([j.stage for j in jobs if not self.out.trained(j.stage.name)], len(jobs))
+        redone = to_train(stages_of(self.cells), self.out)
+        engine.prepare([job.stage for job in jobs if job.stage.name in redone], len(jobs))
         for name in "source", "target", self.request.on:
             self.parts[name].make_files()
-        for cell in self.cells:  # stale scores go, and `missdet clean` learns what to spare
+        for cell in self.cells:  # `missdet clean` learns what to spare
             self.record(cell)
 
     def run_here(self) -> None:
@@ -168,11 +172,15 @@ def plan_matrix(request: Request) -> DryRun:
             tuple(sorted(track.classes or map(str, range(100)))), _stand_in, download=False
         )
     else:
-        data = TrackData(load_parts(track, request.data, out.generated), FileIndex(out.file_index))
+        parts = load_parts(track, request.data, out.generated)
+        data = TrackData(track, parts, FileIndex(out.file_index), save=False)
+        _check_splits(matrix, data)
         cells = matrix.cells(data.classes, data.grant, download=False)
+    matrix.track_settings()  # which checks the tables of methods that are not in the run
     absent += matrix.absent_models
+    redone = to_train(stages_of(cells), out)
     rows = [
-        (text, None if absent else stage.name, out.trained(stage.name))
+        (text, None if absent else stage.name, stage.name not in redone)
         for stage, text in labels(cells).items()
     ]
     if not all(cached for *_, cached in rows):

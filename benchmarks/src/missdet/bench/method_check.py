@@ -89,7 +89,7 @@ def _cells(request: Request, changes: Sequence[str], out: Output) -> list[Cell]:
     given = {change.partition("=")[0].strip() for change in changes}
     changes = [*changes, *(f"{key}={steps}" for key, steps in short.items() if key not in given)]
     parts = load_parts(track, None, out.generated)
-    data = TrackData(parts, FileIndex(out.file_index))
+    data = TrackData(track, parts, FileIndex(out.file_index))
     cells = Matrix(replace(request, changes=changes), track).cells(data.classes, data.grant)
     check_settings(stages_of(cells))
     check_detectors(stages_of(cells))

@@ -3,26 +3,30 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 from missdet.adapters.declaration import Access
+from missdet.adapters.settings import Augment
 from missdet.bench.code_hash import require_unedited
-from missdet.bench.config import Table
+from missdet.bench.config import Table, fill, without_defaults
 from missdet.bench.data.samples import Grant
 from missdet.bench.engines.cluster import Cluster
-from missdet.bench.families.catalogue import find_detector
+from missdet.bench.families.catalogue import detector_names, find_detector
 from missdet.bench.families.family import DetectorSpec
-from missdet.bench.inspections import Inspections
-from missdet.bench.methods.catalogue import Chain, named_methods, parse_chains
+from missdet.bench.files.inspections import Inspections
+from missdet.bench.methods.catalogue import named_methods, parse_chains
 from missdet.bench.methods.method import Method, PretrainedModel
 from missdet.bench.methods.pretrained_models import fetch_model
+from missdet.bench.methods.resolving import effective_tables, resolved_settings
 from missdet.bench.methods.sweeps import parse_sweeps, variants
 from missdet.bench.runs.cell import Cell, Key
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import TRAINING, Stage, stage_code, weights_digest
+from missdet.bench.tracks.table_names import check_table_names
 from missdet.bench.tracks.track import Track
 from missdet.detectors.families import Interface
 from missdet.splits import InputError, missing_classes, parse_matrix
@@ -66,13 +70,41 @@ class Matrix:
         self.ratios, self.seeds = parse_matrix(matrix), parse_seeds(request.seeds)
         rows = ",".join(track.rows) if request.methods is None else request.methods
         self.chains = parse_chains(rows, track.base, track.methods)
-        _refuse_misspelt(track, self.chains)
         self.sweeps = parse_sweeps(request.changes, self.chains)
         self.detector_argument = request.detector or str(track.detector.get("name", ""))
         self.detector = find_detector(self.detector_argument)
+        self._check_table_names()
         self.inspections = Inspections(Output(request.out).inspections)
         self.absent_models: list[str] = []
         self._leave_out_unfit(asked=rows.strip().lower() != "all" and request.methods is not None)
+
+    def _check_table_names(self) -> None:
+        chains = list(self.chains)
+        with suppress(InputError):  # the files of rows that are not in this run may be absent
+            chains += parse_chains(",".join(self.track.rows), self.track.base)
+        methods = [*named_methods(), *(each.name for chain in chains for each in chain.methods)]
+        detectors = [*detector_names(), self.detector.name, self.track.detector_name]
+        check_table_names(self.track, methods, detectors)
+
+    def track_settings(self) -> Table:
+        """What the track sets, apart from its data, and apart from spelling out a default."""
+
+        def detector(table: Table) -> object:
+            try:
+                return self.detector.specify(table, self.inspections)[0].settings
+            except InputError:  # only --set makes it whole
+                return repr(table)
+
+        own = without_defaults(self.track.detector_changes(self.detector.name, {}), detector)
+        if content := weights_digest(str(own.get("weights", ""))):
+            own["weights"] = content
+        augment = without_defaults(
+            self.track.augment, lambda table: fill(Augment, table, "[augment]")
+        )
+        return effective_tables(self.track, self.inspections) | {
+            "detector": own,
+            "augment": augment,
+        }
 
     def _specify(self, changes: Table) -> tuple[DetectorSpec, list[Interface]]:
         table = self.track.detector_changes(self.detector.name, changes)
@@ -124,12 +156,18 @@ class Matrix:
                 detector = self._specify(changes)[0]
                 pretrained = digests(detector.weights)
                 augment = track.augment_settings(changes)
+                tables = {each: track.settings(each.name, changes) for each in chain.methods}
+                resolved = {
+                    each: resolved_settings(each, table, self.inspections)
+                    for each, table in tables.items()
+                }
                 for ratio, seed in product(self.ratios, self.seeds):
                     stages: list[Stage] = []
                     for method in chain.methods:
                         stage = Stage(
                             method=method,
-                            settings=track.settings(method.name, changes),
+                            settings=tables[method],
+                            resolved=resolved[method],
                             detector=detector,
                             pretrained=pretrained,
                             models=models[method],
@@ -145,16 +183,6 @@ class Matrix:
                     key = Key(track.name, self.detector.name, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
         return cells
-
-
-def _refuse_misspelt(track: Track, chains: list[Chain]) -> None:
-    """A table may be for a method in another file, but one named like a function would be lost."""
-    known = {*named_methods(), *(method.name for chain in chains for method in chain.methods)}
-    for name in track.methods:
-        if name not in known and (meant := name.lower().lstrip("+").replace("_", "-")) in known:
-            raise InputError(
-                f"The track {track.name} has [methods.{name}]. Write [methods.{meant}]."
-            )
 
 
 def parse_seeds(text: str) -> list[int]:

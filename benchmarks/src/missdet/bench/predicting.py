@@ -1,6 +1,6 @@
 """A finished stage's detector on a user's own images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -12,16 +12,18 @@ from PIL import Image, ImageDraw, ImageFont
 
 from missdet.bench.data.samples import Samples
 from missdet.bench.engines.local import parse_devices
+from missdet.bench.files.own_files import LEDGER, OwnFiles
 from missdet.bench.finished import Finished
 from missdet.bench.hashing import file_digest
 from missdet.evalkit.figures import COLOURS
-from missdet.evalkit.tables import write_table, writing
+from missdet.evalkit.tables import format_table
 from missdet.splits.dataset import CORNERS
 from missdet.splits.errors import InputError
 from missdet.splits.images import SUFFIXES, image_size, load_image
+from missdet.splits.text import read_lines
 
 _SIDES = (640, 2000)  # the least and the most for a picture's long side, in pixels
-_MARK = ".missdet-predictions"
+_FORMAT_1_MARK = ".missdet-predictions"
 
 
 def image_files(paths: Iterable[Path]) -> dict[str, Path]:
@@ -62,29 +64,45 @@ def predict(
     return kept.sort("image", "score", descending=[False, True], maintain_order=True)
 
 
-def claim_folder(folder: Path) -> None:
-    """Pictures take their images' names, so they go only where nothing else can be overwritten."""
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / _MARK).exists():
+def claim_folder(folder: Path, files: Mapping[str, Path]) -> OwnFiles:
+    """Pictures take their images' names, so they go only where nothing else would be replaced."""
+    marked = (folder / LEDGER).exists() or (folder / _FORMAT_1_MARK).exists()
+    if folder.is_dir() and any(folder.iterdir()) and not marked:
         raise InputError(f"--out: {folder} holds other files. Name a new or an empty folder.")
-    with writing(folder / _MARK, [""]) as mark:
-        mark.touch()
+    if folder.is_dir() and (held := [f for f in files.values() if f.parent.samefile(folder)]):
+        raise InputError(f"--out: {folder} holds the image {held[0].name}. Name another folder.")
+    own = OwnFiles(folder, _is_of_format_1)
+    own.require(["detections.csv", *(f"{stem}.jpg" for stem in files)])
+    return own
+
+
+def _is_of_format_1(file: Path) -> bool:
+    """That format listed no files, but its pictures are of the images in its table."""
+    return file.name == "detections.csv" or (
+        file.suffix == ".jpg" and file.stem in _listed(file.parent)
+    )
+
+
+@cache
+def _listed(folder: Path) -> set[str]:
+    table = folder / "detections.csv"
+    return {line.partition(",")[0] for _, line in read_lines(table)} if table.is_file() else set()
 
 
 def write_predictions(
-    table: pl.DataFrame, files: dict[str, Path], classes: Sequence[str], folder: Path
+    table: pl.DataFrame, files: dict[str, Path], classes: Sequence[str], folder: OwnFiles
 ) -> None:
     """`detections.csv`, and a picture of each of `files`, in a folder from `claim_folder`."""
-    if held := [file for file in files.values() if file.parent.samefile(folder)]:
-        raise InputError(f"--out: {folder} holds the image {held[0].name}. Name another folder.")
-    write_table(table, folder / "detections.csv", decimals=4)
     found = table.partition_by("image", as_dict=True)
 
     def save(stem: str) -> None:
         picture = draw(load_image(files[stem]), found.get((stem,), table.clear()), classes)
-        with writing(folder / f"{stem}.jpg", [".jpg"]) as file:
-            picture.save(file, quality=90)
+        with folder.writing(f"{stem}.jpg") as file:
+            picture.save(file, "JPEG", quality=90)
 
-    with ThreadPoolExecutor(4) as pool:
+    with folder, ThreadPoolExecutor(4) as pool:
+        with folder.writing("detections.csv") as file:
+            file.write_text(format_table(table, "csv", decimals=4), encoding="utf-8")
         list(pool.map(save, files))
 
 

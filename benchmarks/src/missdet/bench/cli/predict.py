@@ -31,7 +31,8 @@ def predict(
 
     stage = find_stage(run, method, parse_ratio(missing), seed, detector_file)
     files = predicting.image_files(images)
-    predicting.claim_folder(out)
+    drawn = files if pictures else {}
+    folder = predicting.claim_folder(out, drawn)
     table = predicting.predict(stage, files, min_score, device)
-    predicting.write_predictions(table, files if pictures else {}, stage.classes, out)
+    predicting.write_predictions(table, drawn, stage.classes, folder)
     print(f"{len(table):,} boxes in {len(files):,} images, by {stage.name}, are in {out}.")

@@ -36,6 +36,7 @@ def report(
     also: Annotated[Vector | None, Option(help="Save each figure in this format too.")] = None,
 ) -> None:
     """Make a page of a finished run, with its tables and the papers' figures."""
+    from missdet.bench.leaderboard.render.page import page_files
     from missdet.bench.report.figures import Choice, draw_figures
     from missdet.bench.report.page import runs_page
 
@@ -49,6 +50,7 @@ def report(
         min_score=min_score,
     )
     folder = to or out / "report"
+    page_files(folder, own=True)  # a refusal comes before the figures are drawn
     figures = draw_figures(out, folder / "figures", data, choice, f".{also or 'png'}")
     for caption, file in figures.items():
         print(f"{file}\n  {caption}")

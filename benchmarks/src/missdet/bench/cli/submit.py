@@ -26,6 +26,7 @@ def submit(
     methods: Annotated[str, Option(help="Only these chains, such as a,b+c.")] = "",
     name: Annotated[str | None, Option(help="The row's name. By default, the chain.")] = None,
     track: Annotated[str | None, Option(help="Only this track: a name or a TOML file.")] = None,
+    experiment: Annotated[str | None, Option(help="Only this one of results.csv.")] = None,
     data: DataFolder = None,
     leaderboard: Annotated[Path, Option(help="Its folder.")] = Path("leaderboard"),
     replace: Annotated[bool, Option("--replace", help="Replace entries that exist.")] = False,
@@ -81,7 +82,14 @@ def submit(
     else:
         chains = [chain.strip() for chain in methods.split(",") if chain.strip()]
         drafts = board.draft_runs(
-            out, credit, data=data, track=track, methods=chains, name=name, commit=commit
+            out,
+            credit,
+            data=data,
+            track=track,
+            methods=chains,
+            name=name,
+            commit=commit,
+            experiment=experiment,
         )
 
     for draft, folder in zip(drafts, board.write_drafts(drafts, leaderboard, replace), strict=True):

@@ -7,11 +7,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
-from missdet.adapters.atomic_files import replacing
 from missdet.bench.code_hash import code_digest
-from missdet.bench.files import stamps
+from missdet.bench.files.checks import stamps
+from missdet.bench.files.parquet import read_parquet, whole_parquet, write_parquet
 from missdet.bench.hashing import digest
 from missdet.splits import Dataset, InputError, cityscapes, read
 from missdet.splits.reading import locate
@@ -39,9 +37,8 @@ class Stored:
 
     def save(self) -> None:
         for name, table in ("boxes", self.dataset.boxes), ("images", self.dataset.images):
-            if not (file := self.folder / f"{name}.parquet").exists():
-                with replacing(file) as partial:
-                    table.write_parquet(partial)
+            if not whole_parquet(file := self.folder / f"{name}.parquet"):
+                write_parquet(table, file)
 
 
 class Lists:
@@ -62,9 +59,8 @@ class Lists:
         folder = self.store / digest(
             str(path), split, _state(path), code_digest(cityscapes.__name__)
         )
-        tables = [folder / "images.parquet", folder / "boxes.parquet"]
-        if all(table.exists() for table in tables):
-            images, boxes = (pl.read_parquet(table, glob=False) for table in tables)
+        images, boxes = (read_parquet(folder / f"{name}.parquet") for name in ("images", "boxes"))
+        if images is not None and boxes is not None:
             return Dataset.build(images, boxes, cityscapes.LABELS.values())
         self.to_store[file] = Stored(folder, read(spec))
         return self.to_store[file].dataset

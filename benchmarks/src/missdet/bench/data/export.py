@@ -30,7 +30,7 @@ def export(
     ratios = parse_matrix(matrix)
     with tempfile.TemporaryDirectory() as scratch:
         parts = load_parts(track, root, Path(scratch))
-        data = TrackData(parts, FileIndex(Path(scratch, "index")))
+        data = TrackData(track, parts, FileIndex())
         folders = _folders(data, ratios)
         with output_folder(out, data.digests) as staging:
             for name, part in parts.items():

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from missdet.adapters.atomic_files import replacing
-from missdet.bench.files import stamps, whole_parquet
+from missdet.bench.files.checks import stamps
+from missdet.bench.files.parquet import read_parquet, write_parquet
 from missdet.bench.hashing import file_digest
+from missdet.splits.errors import InputError
 from missdet.splits.images import image_size
 
 _STAMP = {"path": pl.String, "bytes": pl.Int64, "modified": pl.Int64, "changed": pl.Int64}
@@ -17,12 +18,12 @@ _FACTS = {"digest": pl.String, "real_width": pl.Float64, "real_height": pl.Float
 class FileIndex:
     """A cache: deleting its file costs only the time to read every image again."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path | None = None) -> None:
         self.file, self.grown = file, False
-        whole = whole_parquet(file)
-        self.table = (
-            pl.read_parquet(file, glob=False) if whole else pl.DataFrame([], _STAMP | _FACTS)
-        )
+        stored = read_parquet(file) if file else None
+        self.table = pl.DataFrame([], _STAMP | _FACTS) if stored is None else stored
+        if self.table.columns != [*_STAMP, *_FACTS]:
+            raise InputError(f"{file} is not from missdet bench. Move it, or name another folder.")
 
     def facts(self, paths: Iterable[str]) -> pl.DataFrame:
         """`path, digest, real_width, real_height` for each file."""
@@ -35,6 +36,5 @@ class FileIndex:
         return self.table.join(now, on="path", how="semi").select("path", *_FACTS)
 
     def save(self) -> None:
-        if self.grown:
-            with replacing(self.file) as partial:
-                self.table.write_parquet(partial)
+        if self.file and self.grown:
+            write_parquet(self.table, self.file)

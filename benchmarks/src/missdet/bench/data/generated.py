@@ -1,18 +1,21 @@
 """Sets whose images are made here. They have annotations at once, and files on demand."""
 
+import json
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import polars as pl
 from filelock import FileLock
 
+from missdet.adapters.atomic_files import replacing
 from missdet.bench.code_hash import code_digest
+from missdet.bench.config import Table
 from missdet.bench.data.annotations import Stored
-from missdet.bench.files import stamps
-from missdet.bench.hashing import digest
+from missdet.bench.files.checks import read_json, stamps
+from missdet.bench.hashing import digest, file_digest
 from missdet.bench.synthetic import cartoon, glyphs, shrinking
 from missdet.splits import Dataset
 
@@ -25,8 +28,10 @@ class Generated:
 
     folder: Path
     recipe: str  # a hash of the settings and the code
+    look: str  # a hash of the settings alone, which every version of missdet gives
     write: Callable[[int, str], None]  # from a row of the `images` table, to its path
     originals: Dataset | None = None  # the photos that they are made from, row for row
+    series: str = ""  # rendered sets with the same one begin with the same images
 
 
 @dataclass(frozen=True)
@@ -36,27 +41,44 @@ class Loaded:
     reduced: bool = False  # whether a file may be a smaller copy of the annotated image
     stored: tuple[Stored, ...] = ()  # its lists that were slow to read
 
+    @property
+    def files(self) -> Dataset:
+        """The set with the user's own files, which a generated set's images are made from."""
+        return (self.generated and self.generated.originals) or self.dataset
+
+    @property
+    def rendered(self) -> bool:
+        return self.generated is not None and self.generated.originals is None
+
     def make_files(self) -> None:
-        """Write the generated images, unless that has been done to the end, and slow lists."""
+        """Write the slow lists, and each generated image that is absent or no longer as made."""
         for stored in self.stored:
             stored.save()
-        if self.generated is None or (done := self.generated.folder / "complete").exists():
+        if self.generated is None:
             return
-        self.generated.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.generated.folder / "lock"):
-            if not done.exists():
-                _write_all(self.generated, self.dataset.images["path"].to_list())
-                done.touch()
+        folder, paths = self.generated.folder, self.dataset.images["path"].to_list()
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            made = read_json(folder / "digests.json")
+            if rows := [row for row, path in enumerate(paths) if not _is_as_made(Path(path), made)]:
+                _write_all(self.generated, {row: paths[row] for row in rows})
+                made |= {Path(paths[row]).name: file_digest(paths[row]) for row in rows}
+                with replacing(folder / "digests.json") as partial:
+                    partial.write_text(json.dumps(made))
 
 
-def _write_all(made: Generated, paths: list[str]) -> None:
+def _is_as_made(file: Path, digests: Table) -> bool:
+    return file.name in digests and file.is_file() and file_digest(file) == digests[file.name]
+
+
+def _write_all(made: Generated, paths: dict[int, str]) -> None:
     if made.originals is None:  # one thread, since the renderer shares its fonts
-        for row, path in enumerate(paths):
+        for row, path in paths.items():
             made.write(row, path)
         return
     log.warning("Preparing %d images.", len(paths))
     with ThreadPoolExecutor() as pool:
-        list(pool.map(made.write, range(len(paths)), paths))
+        list(pool.map(made.write, paths, paths.values()))
 
 
 def rendered(recipe: glyphs.Glyphs, classes: tuple[str, ...], root: Path) -> Loaded:
@@ -74,10 +96,13 @@ def rendered(recipe: glyphs.Glyphs, classes: tuple[str, ...], root: Path) -> Loa
         classes,
     )
 
+    given = {f.name: v for f in fields(recipe) if (v := getattr(recipe, f.name)) != f.default}
+    look, series = digest(given, classes), digest(given | {"images": 0})
+
     def write(row: int, path: str) -> None:
         glyphs.paint(recipe, classes, row).save(path, compress_level=1)
 
-    return Loaded(dataset, Generated(folder, folder.name, write))
+    return Loaded(dataset, Generated(folder, folder.name, look, write, series=series))
 
 
 def copied(photos: Loaded, longer_side: int | None, as_cartoon: bool, root: Path) -> Loaded:
@@ -93,7 +118,8 @@ def copied(photos: Loaded, longer_side: int | None, as_cartoon: bool, root: Path
         redraw = cartoon.redraw if as_cartoon else None
         shrinking.write_copy(originals[row], path, longer_side, redraw)
 
+    look = digest(longer_side, as_cartoon)
     dataset = replace(photos.dataset, images=photos.dataset.images.with_columns(path=paths))
     return replace(
-        photos, dataset=dataset, generated=Generated(folder, recipe, write, photos.dataset)
+        photos, dataset=dataset, generated=Generated(folder, recipe, look, write, photos.dataset)
     )

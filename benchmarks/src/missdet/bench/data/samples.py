@@ -1,9 +1,8 @@
 """An image set as plain arrays: what the planner hashes, and all that a worker is given."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,10 @@ from PIL import Image
 
 from missdet.adapters.imagesets import ImageSet, Objects, Picture
 from missdet.splits.images import load_image
+
+# A file's name can give its labels away, as a plate's does. So nothing that a method is handed
+# holds a path: a picture knows only its digest.
+_paths: dict[str, str] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +38,10 @@ class Samples:
         return hashlib.sha256(content).hexdigest()[:16]
 
     def image_set(self) -> ImageSet:
+        _paths.update(zip(self.digests, self.paths, strict=True))
         pictures = [
-            Picture(digest, tuple(size), _opener(path))
-            for path, digest, size in zip(
-                self.paths, self.digests, self.sizes.tolist(), strict=True
-            )
+            Picture(digest, tuple(size), partial(_open, digest))
+            for digest, size in zip(self.digests, self.sizes.tolist(), strict=True)
         ]
         if self.boxes is None:
             return ImageSet(pictures)
@@ -63,6 +65,5 @@ class Grant:
         return {"missing": self.missing} | {name: held.digest for name, held in self.sets.items()}
 
 
-def _opener(path: str) -> Callable[[], Image.Image]:
-    """A closure shows no name, and a name can give labels away: a plate's file is named for it."""
-    return lambda: load_image(path)
+def _open(content: str) -> Image.Image:
+    return load_image(_paths[content])

@@ -36,7 +36,7 @@ def check(track: Track, root: Path) -> tuple[list[ListStatus], dict[str, Dataset
         return findings, {}
     with tempfile.TemporaryDirectory() as scratch:
         parts = assemble(track, lists, Path(scratch))
-        data = TrackData(parts, FileIndex(Path(scratch, "index")))
+        data = TrackData(track, parts, FileIndex())
     data.warn_of_bad_boxes()
     return findings, data.sets
 

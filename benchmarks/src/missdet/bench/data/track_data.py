@@ -10,7 +10,12 @@ import polars as pl
 from missdet.adapters.declaration import Access
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.generated import Loaded
+from missdet.bench.data.leaks import Origin, without_leaks
+from missdet.bench.data.pixels import exact_pixels
 from missdet.bench.data.samples import Grant, Samples
+from missdet.bench.hashing import digest
+from missdet.bench.tracks.track import Track
+from missdet.evalkit.counts import boxes_to_find
 from missdet.splits import Dataset, InputError, split, wrong_sizes
 from missdet.splits.dataset import IMAGE_SCHEMA
 from missdet.splits.errors import some
@@ -19,45 +24,74 @@ log = logging.getLogger(__name__)
 
 
 class TrackData:
-    def __init__(self, parts: dict[str, Loaded], index: FileIndex) -> None:
-        self.parts, self.classes = parts, parts["source"].dataset.classes
+    def __init__(
+        self, track: Track, parts: dict[str, Loaded], index: FileIndex, save: bool = True
+    ) -> None:
+        """Without `save`, not even the user's cache is written to."""
+        self.track, self.parts, self.index = track, parts, index
+        self.classes = parts["source"].dataset.classes
         self.digests: dict[str, str] = {}  # by path
-        self.origins: dict[str, str] = {}  # the same, but a copy has the digest of its photo
-        self.sets = {name: self._checked(name, part, index) for name, part in parts.items()}
-        scored = [self.sets[name].images["path"] for name in ("dev", "test") if name in parts]
-        held_out = {self.origins[path] for paths in scored for path in paths}
-        for name in "source", "target":
-            self.sets[name] = self._for_training(name, held_out)
+        self.origins: dict[str, Origin] = {}
+        sets = {name: self._checked(name, part) for name, part in parts.items()}
+        self.sets = without_leaks(sets, self.origins, track.near_copies == "keep", save)
         self.grant, self.samples = cache(self._grant), cache(self._whole)
 
-    def _checked(self, name: str, part: Loaded, index: FileIndex) -> Dataset:
+    def _checked(self, name: str, part: Loaded) -> Dataset:
         """The set with every size known, once each image is found to be there and as stated."""
         dataset, made, paths = part.dataset, part.generated, part.dataset.images["path"]
         if not len(dataset):
             raise InputError(f"[{name}] has no images. Check its files and its classes.")
-        if made and not made.originals:
-            contents = [f"{made.recipe} {row}" for row in range(len(dataset))]
-        else:
-            photos = made.originals if made and made.originals else dataset
-            images = _examined(name, photos, part.reduced, index)
-            contents = images["digest"].to_list()
-            dataset = replace(
-                dataset, images=images.with_columns(paths).select(IMAGE_SCHEMA.names())
-            )
-        recipe = f"{made.recipe} " if made and made.originals else ""
-        self.origins |= dict(zip(paths, contents, strict=True))
-        self.digests |= {path: recipe + self.origins[path] for path in paths}
-        return dataset
+        if made and part.rendered:
+            for row, path in enumerate(paths):
+                self.origins[path] = Origin(f"{made.series} {row}", None)
+                self.digests[path] = f"{made.recipe} {row}"
+            return dataset
+        images = _examined(name, part.files, part.reduced, self.index)
+        for path, (content, file) in zip(paths, images["digest", "path"].iter_rows(), strict=True):
+            self.origins[path] = Origin(content, file)
+            self.digests[path] = f"{made.recipe} {content}" if made else content
+        return replace(dataset, images=images.with_columns(paths).select(IMAGE_SCHEMA.names()))
 
-    def _for_training(self, name: str, held_out: set[str]) -> Dataset:
-        dataset = self.sets[name]
-        rows = dataset.images.select("id", "path").iter_rows()
-        if leaked := {stem for stem, path in rows if self.origins[path] in held_out}:
-            if len(leaked) == len(dataset):
-                raise InputError(f"Every image of [{name}] is also scored on. Keep the sets apart.")
-            log.warning("[%s]: left out %s, also in test or dev.", name, some(sorted(leaked)))
-            dataset = dataset.subset(set(dataset.images["id"]) - leaked)
-        return dataset
+    def identities(self, on: str) -> dict[str, str]:
+        """A digest of the labels and pixels of the training sets and of a scored one.
+
+        Unlike a stage's digests, these stay the same under every version of missdet.
+        """
+        return {
+            name: digest(part.dataset.fingerprint(), exact_pixels(part, self.index))
+            for name, part in self.parts.items()
+            if name in ("source", "target", on)
+        }
+
+    def unscored(self, missing: tuple[str, ...], on: str) -> tuple[str, ...]:
+        """Those of the missing classes that have no box to find, and so are in no mean."""
+        scored = boxes_to_find(self.sets[on], self.track.protocol)
+        return tuple(name for name in missing if name not in scored)
+
+    def check_split(self, ratio: int, missing: tuple[str, ...], on: str) -> None:
+        """Refuse a split that cannot measure what it is for, and warn of one that does in part."""
+        if not missing:
+            return
+        source, target = (set(self.sets[name].boxes["label"]) for name in ("source", "target"))
+        unlearnt, unscored = [n for n in missing if n not in source], self.unscored(missing, on)
+        remedy = "Choose another ratio, or leave such classes out of the track's `classes`."
+        if len(unlearnt) == len(missing):
+            raise InputError(
+                f"miss{ratio}: the source has no box of {some(missing)}, so S2 is empty. {remedy}"
+            )
+        if len(unscored) == len(missing):
+            raise InputError(
+                f"miss{ratio}: [{on}] has no box of {some(missing)}, so no missing class can be "
+                f"scored. {remedy}"
+            )
+        if unlearnt:
+            log.warning("miss%d: the source has no box of %s to learn from.", ratio, some(unlearnt))
+        if unscored:
+            log.warning(
+                "miss%d: no mean covers %s, with no box in [%s].", ratio, some(unscored), on
+            )
+        if target.isdisjoint(missing):
+            log.warning("miss%d: T2 is empty, so upper-bound sees no missing class either.", ratio)
 
     def warn_of_bad_boxes(self) -> None:
         for name in "source", "target":

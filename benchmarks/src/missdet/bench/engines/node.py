@@ -10,7 +10,8 @@ from filelock import Timeout
 
 from missdet.bench.engines.cluster import Cluster
 from missdet.bench.runs.jobs import Job
-from missdet.bench.runs.results import Recorder, write_results
+from missdet.bench.runs.recorder import Recorder
+from missdet.bench.runs.results import write_results
 from missdet.bench.runs.status import Failure
 from missdet.bench.worker.stopping import Stop, Stopped
 

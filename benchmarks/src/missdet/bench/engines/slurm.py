@@ -16,7 +16,7 @@ from missdet.bench.engines.node import work
 from missdet.bench.hashing import digest
 from missdet.bench.runs.jobs import Job
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.results import Recorder
+from missdet.bench.runs.recorder import Recorder
 from missdet.bench.runs.status import Failure, mark, read_failure, read_pulse
 from missdet.splits import InputError
 
@@ -70,8 +70,7 @@ def submit(
             continue
         if not same and (failure := last_failure(job)):
             failures[stage] = failure
-        waits = job.needs in placed and not job.out.trained(job.needs)
-        after = same[-1:] or ([placed[str(job.needs)]] if waits else [])
+        after = same[-1:] or ([placed[str(job.needs)]] if job.needs in placed else [])
         placed[stage] = Queued(_sbatch(job, after, cluster, recorder), "SUBMITTED", "", name)
         fresh.add(stage)
     return placed, failures

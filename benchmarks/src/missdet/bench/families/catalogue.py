@@ -11,7 +11,7 @@ from pathlib import Path
 from missdet.bench.code_hash import code_digest, module_file, require_unedited
 from missdet.bench.config import Table, as_table, fill, merge
 from missdet.bench.families.family import DetectorSpec, Family
-from missdet.bench.inspections import Inspections
+from missdet.bench.files.inspections import Inspections
 from missdet.bench.tracks.track import DETECTOR_FILE, detector_name
 from missdet.bench.user_modules import entry_point_file
 from missdet.detectors.families import FAMILIES, Interface, family_name
@@ -80,6 +80,11 @@ class NamedDetector:
         return DetectorSpec(self.family, found["settings"]), found["interfaces"]
 
 
+def detector_names() -> list[str]:
+    """The built-in detectors, then the installed ones."""
+    return [*DETECTORS, *(name for name in named_families() if name not in FAMILIES)]
+
+
 def find_detector(argument: str) -> NamedDetector:
     families = named_families()
     if DETECTOR_FILE.fullmatch(argument):
@@ -90,11 +95,10 @@ def find_detector(argument: str) -> NamedDetector:
         return NamedDetector(family.name, holder or family, {})
     if preset := named(argument):
         return NamedDetector(argument, families[family_name(preset)], as_table(preset))
-    installed = [name for name in families if name not in FAMILIES]
-    if argument in installed:
+    if argument in detector_names():
         return NamedDetector(argument, families[argument], {})
     raise InputError(
         f"--detector: there is no detector '{argument}'. There are: "
-        f"{', '.join([*DETECTORS, *installed])}, and BACKBONE-fpn for any timm backbone. "
+        f"{', '.join(detector_names())}, and BACKBONE-fpn for any timm backbone. "
         "Or give the path of a .py file."
     )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
 
 from missdet.adapters.declaration import Access
+from missdet.bench.data.pixels import PixelFacts
 from missdet.splits import InputError
 from missdet.splits.text import read_bytes
 
@@ -25,6 +26,7 @@ MEANS = ("AP50", "AP50_kept", "AP50_missing")
 SCORES = (*MEANS, "AP75", "AP")
 DRAWS = 200
 
+SetName = Literal["source", "target", "test"]
 Percent = Annotated[float, Field(ge=0, le=100)]
 Ratio = Annotated[int, Field(ge=0, le=99)]
 Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]*$", max_length=2000)]
@@ -98,6 +100,9 @@ class Entry:
     hardware: tuple[Line, ...] = ()
     classes: tuple[str, ...]
     test: SetFacts
+    boxes_to_find: tuple[int, ...] = ()  # of each class in test, where known apart from `boxes`
+    pixels: dict[SetName, PixelFacts] = field(default_factory=dict)
+    experiment: Line = ""  # only on a user's own page, whose boards it parts
     splits: tuple[SplitFacts, ...]
     runs: tuple[EntryRun, ...]
 
@@ -108,6 +113,8 @@ class Entry:
             raise ValueError("there must be one split for each ratio of the runs")
         if any(len(run.per_class) != len(self.classes) for run in self.runs if run.scores):
             raise ValueError("per_class must have a value for each class")
+        if len(self.boxes_to_find) not in (0, len(self.classes)):
+            raise ValueError("boxes_to_find must have a value for each class")
 
 
 _ENTRY = TypeAdapter(Entry)

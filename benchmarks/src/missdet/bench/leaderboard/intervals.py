@@ -3,20 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, stdev
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from missdet.bench.leaderboard.entry import EntryRun, unpack
+from missdet.evalkit.intervals import interval
 
 
 @dataclass(frozen=True)
 class SeedMean:
     mean: float
     spread: float | None  # the sample standard deviation over seeds
-    margin: float | None  # half the width of the interval
+    low: float | None = None  # the interval's ends
+    high: float | None = None
+
+    @property
+    def margin(self) -> float | None:
+        """How far the interval reaches on its longer side."""
+        if self.low is None or self.high is None:
+            return None
+        return max(self.mean - self.low, self.high - self.mean)
 
 
 @dataclass(frozen=True)
@@ -28,58 +37,74 @@ class SeedScores:
 
     @property
     def spread(self) -> float | None:
-        mean, freedom = fmean(self.values), len(self.values) - 1
-        squares = math.fsum((value - mean) ** 2 for value in self.values)
-        return math.sqrt(squares / freedom) if freedom else None
+        return stdev(self.values) if len(self.values) > 1 else None
 
     @property
     def seed_margin(self) -> float:
+        """Student's t times the standard error."""
         if (spread := self.spread) is None:
             return 0
-        freedom = len(self.values) - 1
-        t = float(stdtrit(freedom, 0.975))  # Student's
-        return t * spread / math.sqrt(freedom + 1)
+        return float(stdtrit(len(self.values) - 1, 0.975)) * spread / math.sqrt(len(self.values))
 
 
-def sample(runs: Sequence[EntryRun], score: str) -> SeedScores | None:
+def seed_scores(runs: Sequence[EntryRun], score: str) -> SeedScores | None:
     values = [value for run in runs if (value := run.scores[score]) is not None]
     if not values:
         return None
     drawn = [unpack(run.draws[score]) for run in runs if score in run.draws]
-    return SeedScores(
-        values, np.add.reduce(drawn) / len(drawn) if len(drawn) == len(runs) else None
-    )
+    whole = len(drawn) == len(runs)
+    return SeedScores(values, np.add.reduce(drawn) / len(drawn) if whole else None)
 
 
-def _margin(draws: NDArray[np.float64] | None, *seed_margins: float) -> float | None:
-    """The margins for images and for seeds add as independent errors."""
-    if draws is None or len(draws := draws[~np.isnan(draws)]) < 2:
+def _ends(
+    mean: float,
+    draws: NDArray[np.float64] | None,
+    boxes: Sequence[int],
+    margins: Sequence[float],
+    difference: bool = False,
+) -> tuple[float, ...]:
+    if draws is None or not boxes or len(draws := draws[~np.isnan(draws)]) < 2:
+        return ()
+    return interval(mean, draws, boxes, difference=difference, other_margins=margins)[1:]
+
+
+def estimate(runs: Sequence[EntryRun], score: str, boxes: Sequence[int]) -> SeedMean | None:
+    """`boxes` has the number to find for each class in the score."""
+    if (own := seed_scores(runs, score)) is None:
         return None
-    return math.hypot(1.96 * float(draws.std(ddof=1)), *seed_margins)
+    mean = fmean(own.values)
+    return SeedMean(mean, own.spread, *_ends(mean, own.draws, boxes, [own.seed_margin]))
 
 
-def estimate(runs: Sequence[EntryRun], score: str) -> SeedMean | None:
-    if (own := sample(runs, score)) is None:
-        return None
-    return SeedMean(fmean(own.values), own.spread, _margin(own.draws, own.seed_margin))
-
-
-def parents(runs: Sequence[EntryRun], base: Sequence[EntryRun]) -> list[EntryRun] | None:
-    """For each run, the very run of the base that it grew from; None unless all have one."""
+def with_parents(
+    runs: Sequence[EntryRun], base: Sequence[EntryRun]
+) -> tuple[list[EntryRun], list[EntryRun]]:
+    """The runs that grew from a run of the base, and for each, that very run."""
     by_training = {run.stages[-1]: run for run in base if run.stages}
-    found = [next(filter(None, map(by_training.get, run.stages[:-1])), None) for run in runs]
-    return [run for run in found if run] if found and all(found) else None
+    pairs = [(run, by_training[t]) for run in runs for t in run.stages[:-1] if t in by_training]
+    return [run for run, _ in pairs], [parent for _, parent in pairs]
 
 
-def gain(runs: Sequence[EntryRun], base: Sequence[EntryRun], score: str) -> SeedMean | None:
-    """Test images always pair. Seeds pair only where `parents` finds them."""
-    paired = parents(runs, base)
-    own, other = sample(runs, score), sample(paired or base, score)
+def gain(
+    runs: Sequence[EntryRun],
+    base: Sequence[EntryRun],
+    score: str,
+    boxes: Sequence[int],
+    paired: bool,
+) -> SeedMean | None:
+    """Test images always pair; with `paired`, so do the runs, in order.
+
+    One seed says nothing of the spread over seeds, so its gain has no interval.
+    """
+    own, other = seed_scores(runs, score), seed_scores(base, score)
     if own is None or other is None:
         return None
-    draws = None if own.draws is None or other.draws is None else own.draws - other.draws
     mean = fmean(own.values) - fmean(other.values)
-    if not paired:
-        return SeedMean(mean, None, _margin(draws, own.seed_margin, other.seed_margin))
-    differences = SeedScores([a - b for a, b in zip(own.values, other.values, strict=False)], draws)
-    return SeedMean(mean, differences.spread, _margin(draws, differences.seed_margin))
+    if min(len(own.values), len(other.values)) < 2:
+        return SeedMean(mean, None)
+    draws = None if own.draws is None or other.draws is None else own.draws - other.draws
+    spread, margins = None, [own.seed_margin, other.seed_margin]
+    if paired:
+        changes = SeedScores([a - b for a, b in zip(own.values, other.values, strict=False)], draws)
+        spread, margins = changes.spread, [changes.seed_margin]
+    return SeedMean(mean, spread, *_ends(mean, draws, boxes, margins, difference=True))

@@ -1,6 +1,7 @@
 """An entry from detections that another framework made."""
 
 import re
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -9,12 +10,16 @@ from pathlib import Path
 import polars as pl
 
 from missdet.adapters.declaration import Access
+from missdet.bench.data.generated import Loaded
+from missdet.bench.data.pixels import spread_over
+from missdet.bench.leaderboard.eligibility import require_built_in_data
 from missdet.bench.leaderboard.entry import Credit, Entry, EntryRun
 from missdet.bench.leaderboard.submitting import Draft, Drafter
 from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.tracks.track import load_track
 from missdet.evalkit import read_detections
 from missdet.splits import Dataset, InputError, missing_classes, parse_matrix, read, split
+from missdet.splits.near_copies import same_picture
 
 _NAME = re.compile(r"(miss[\d.,mis]*\d)[-_ ]seed(\d{1,9})(\.\w+)?", re.IGNORECASE)
 
@@ -46,6 +51,7 @@ def draft_elsewhere(
     """
     sources = _sources(folder)
     reference = TrackReference(load_track(told.track), data)
+    require_built_in_data(reference, data)
     exported = _exported_test(told, reference, {ratio for ratio, _ in sources})
     drafter = Drafter(reference)
     found = cache(
@@ -89,6 +95,11 @@ def _exported_test(told: Elsewhere, reference: TrackReference, ratios: set[int])
     test = read(told.export / "test")
     if not test.images["id"].equals(reference.truth.images["id"]):
         raise InputError(f"--elsewhere: {told.export} has another test set. {remedy}")
+    _require_same_images(test, reference.parts["test"], told.export / "test", remedy)
+    for folder in told.export.glob("miss*/[ST][12]"):
+        part = reference.parts["source" if folder.name.startswith("S") else "target"]
+        if folder.parent.name in {f"miss{ratio}" for ratio in ratios}:
+            _require_same_images(read(folder), part, folder, remedy)
     source, target = (reference.parts[name].dataset for name in ("source", "target"))
     for ratio in sorted(ratios) if told.access in ("unlabelled", "labelled") else ():
         allowed = split(source, target, missing_classes(reference.classes, ratio)).t1.images["id"]
@@ -98,12 +109,24 @@ def _exported_test(told: Elsewhere, reference: TrackReference, ratios: set[int])
     return test
 
 
+def _require_same_images(exported: Dataset, part: Loaded, folder: Path, remedy: str) -> None:
+    """Compare some of them. A track file of the user's own may have had the same annotations."""
+    rows = {stem: row for row, stem in enumerate(part.dataset.images["id"])}
+    paths = dict(exported.images.select("id", "path").drop_nulls().iter_rows())
+    with tempfile.TemporaryDirectory() as scratch:
+        for stem in spread_over([stem for stem in paths if stem in rows], 16):
+            own = part.dataset.images["path"][rows[stem]]
+            if part.generated:
+                part.generated.write(rows[stem], own := str(Path(scratch, Path(own).name)))
+            if not same_picture(own, paths[stem]):
+                raise InputError(f"--elsewhere: {folder} has other images than the track. {remedy}")
+
+
 def _in_track_frame(
     detections: pl.DataFrame, exported: Dataset, reference: TrackReference
 ) -> pl.DataFrame:
     """An export is in the pixels of its files, which may be smaller than the annotated images."""
-    made = reference.parts["test"].generated
-    annotated = (made and made.originals) or reference.truth
+    annotated = reference.parts["test"].files
     own, theirs = annotated.with_sizes().images, exported.with_sizes().images
     factors = {"x": own["width"] / theirs["width"], "y": own["height"] / theirs["height"]}
     scales = pl.DataFrame({"image": own["id"], **factors})

@@ -38,7 +38,7 @@ def with_scores(
     return replace(
         run,
         status="ok",
-        scores={name: _rounded(means[name]) for name in SCORES},
+        scores={name: means[name] for name in SCORES},  # rounding twice can change a shown digit
         per_class=tuple(_rounded(scores.mean("AP50", [name])) for name in classes),
         draws=packed,
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
 
@@ -18,12 +19,12 @@ from missdet.bench.runs.results import read_records
 from missdet.bench.runs.stage_record import StageRecord
 from missdet.splits import InputError
 
-_series_of = attrgetter("track", "on", "detector", "method", "settings", "truth", "protocol")
+_series_of = attrgetter("track", "on", "detector", "method", "settings", "experiment")
 
 
 @dataclass(frozen=True)
 class Series:
-    """The cells that differ only in ratio and seed."""
+    """The cells of one experiment, code and settings, which differ only in ratio and seed."""
 
     out: Output
     cells: list[CellRecord]
@@ -31,6 +32,11 @@ class Series:
     @property
     def first(self) -> CellRecord:
         return self.cells[0]
+
+    @property
+    def out_of_date(self) -> str:
+        """Why, if it is."""
+        return self.first.overtaken or self.first.edited
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.first.track, self.first.method, self.first.settings)))
@@ -54,7 +60,7 @@ class Series:
             seed=cell.seed,
             status=cell.status,
             seconds=round(sum(stage.seconds for stage in finished), 1) if finished else None,
-            stages=tuple(stage.training for stage in finished),
+            stages=tuple(map(_training, finished, cell.checksums or repeat(""))),
         )
 
     def entry(
@@ -135,13 +141,18 @@ class Series:
 def read_series(out: Path) -> list[Series]:
     output, groups = Output(out), defaultdict(list)
     for cell in sorted(read_records(output), key=lambda cell: (cell.missing, cell.seed)):
-        groups[_series_of(cell)].append(cell)
+        groups[_series_of(cell), cell.versions if cell.overtaken else ()].append(cell)
     if not groups:
         raise InputError(
             f"{out} holds no runs. Name the --out folder of `missdet bench`; "
             "for detections from another framework, use `missdet submit --elsewhere`."
         )
     return [Series(output, groups[key]) for key in sorted(groups)]
+
+
+def _training(stage: StageRecord, checksum: str) -> str:
+    """A stage that has since been trained again is not the one that the cell grew from."""
+    return stage.training if checksum in ("", *stage.checksums[-1:]) else checksum[:16]
 
 
 def _listed(numbers: Sequence[int], step: int, prefix: str = "") -> str:

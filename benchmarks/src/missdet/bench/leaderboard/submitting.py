@@ -1,7 +1,6 @@
 """From finished runs to entries on disk."""
 
-import json
-import logging
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
@@ -11,10 +10,9 @@ from pathlib import Path
 
 import polars as pl
 
-from missdet.adapters.declaration import ACCESS
 from missdet.bench.data.file_index import FileIndex
-from missdet.bench.data.track_data import TrackData
 from missdet.bench.hashing import digest
+from missdet.bench.leaderboard.eligibility import chosen_series, eligible, require_built_in_data
 from missdet.bench.leaderboard.entry import (
     METADATA,
     MOST_BYTES,
@@ -27,8 +25,8 @@ from missdet.bench.leaderboard.entry import (
 )
 from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
-from missdet.bench.leaderboard.series import Series, read_series
 from missdet.bench.leaderboard.track_reference import TrackReference
+from missdet.bench.runs.experiment import DataCheck
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import stored_detections
 from missdet.bench.tracks.track import load_track
@@ -36,7 +34,7 @@ from missdet.splits import InputError
 from missdet.splits.errors import some
 from missdet.splits.text import read_bytes
 
-log = logging.getLogger(__name__)
+_ENTRY_FILE = re.compile(r"entry\.json|miss\d+-seed\d+\.parquet|\.DS_Store")
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,9 @@ class Drafter:
         reference = self.reference
         if source not in self.known:
             name = f"miss{run.missing}-seed{run.seed}.parquet"
-            self.files[name] = pack_detections(detections, reference.truth, str(source))
+            self.files[name] = pack_detections(
+                detections, reference.truth, reference.track.protocol, str(source)
+            )
             stored = unpack_detections(self.files[name], reference.truth, str(source))
             self.known[source] = name, measure(stored, reference)
         name, measured = self.known[source]
@@ -68,6 +68,8 @@ class Drafter:
         return with_scores(replace(run, detections=name), measured, reference.classes, gone)
 
     def draft(self, entry: Entry) -> Draft:
+        reference = self.reference
+        entry = replace(entry, pixels=reference.pixels, boxes_to_find=reference.boxes_to_find)
         files = self.files | {METADATA: entry_json(entry)}
         parse_entry(files[METADATA], f"The entry {entry.name!r}")
         if not entry.credit.authors.strip() or not entry.name.strip():
@@ -92,25 +94,30 @@ def draft_runs(
     methods: Collection[str] = (),
     name: str | None = None,
     commit: str = "",
+    experiment: str | None = None,
 ) -> list[Draft]:
     """An entry for each chain that `out` has scored on test, or for those in `methods`.
 
-    `track` limits them to one track, and can say where a track's file is now. `commit` stands
-    in where the runs recorded none, as outside a git checkout.
+    `track` limits them to one track, and can say where a track's file is now. `experiment` chooses
+    among several on the same data. `commit` stands in where the runs recorded none, as outside a
+    git checkout.
     """
-    chosen = _choose(read_series(out), out, track, methods)
+
+    @cache
+    def load(argument: str) -> tuple[TrackReference, DataCheck]:
+        index = FileIndex(Output(out).file_index)
+        reference = TrackReference(load_track(argument), data, index=index)
+        require_built_in_data(reference, data)
+        return reference, DataCheck(Output(out), reference.data)
+
+    found = chosen_series(out, load_track(track).name if track else None, methods, experiment)
+    chosen = eligible(found, lambda series: load(track or series.first.track_argument)[1])
     if name is not None and len({series.first.method for series in chosen}) > 1:
         raise InputError(f"--name fits one method; {out} has {some(chosen)}. Use --methods.")
 
-    @cache
-    def load(argument: str) -> tuple[TrackReference, TrackData]:
-        reference = TrackReference(load_track(argument), data)
-        return reference, TrackData(reference.parts, FileIndex(Output(out).file_index))
-
     drafts = []
     for series in chosen:
-        reference, held = load(track or series.first.track_argument)
-        _check(series, reference, held)
+        reference = load(track or series.first.track_argument)[0]
         drafter, runs = Drafter(reference), []
         for cell in series.cells:
             run, file = series.run(cell), out / cell.detections
@@ -119,59 +126,15 @@ def draft_runs(
             runs.append(run)
         splits = map(reference.split, sorted({run.missing for run in runs}))
         entry = series.entry(runs, reference.classes, reference.test, splits)
-        own = replace(credit, paper=credit.paper or entry.credit.paper)
-        commits = entry.commits or ((commit,) if commit else ())
-        shown = entry.name if name is None else name
-        drafts.append(drafter.draft(replace(entry, name=shown, credit=own, commits=commits)))
+        entry = replace(
+            entry,
+            name=entry.name if name is None else name,
+            track=reference.track.name,
+            credit=replace(credit, paper=credit.paper or entry.credit.paper),
+            commits=entry.commits or ((commit,) if commit else ()),
+        )
+        drafts.append(drafter.draft(entry))
     return drafts
-
-
-def _choose(
-    found: list[Series], out: Path, track: str | None, methods: Collection[str]
-) -> list[Series]:
-    names = sorted({series.first.method for series in found})
-    if unknown := [name for name in methods if name not in names]:
-        raise InputError(f"--methods: {out} has no {some(unknown)}. It has {some(names, 30)}.")
-    found = [series for series in found if series.first.method in (methods or names)]
-    if track:
-        name = load_track(track).name
-        if not (found := [series for series in found if series.first.track == name]):
-            raise InputError(f"--track: {out} has no such runs on {name}. Leave the option out.")
-    if not (chosen := [series for series in found if series.first.on == "test"]):
-        raise InputError(f"{out} has only dev scores, which cannot enter. Run with --on test.")
-    if dev := len(found) - len(chosen):
-        log.warning("Left out %d rows of dev scores.", dev)
-    return chosen
-
-
-def _check(series: Series, reference: TrackReference, held: TrackData) -> None:
-    """Refuse runs that did not see exactly the data whose fingerprints the entry will state."""
-    remedy = "Submit with the data and the missdet that made the runs, or run them again."
-    if series.first.truth != reference.test.fingerprint:
-        raise InputError(f"{series} was scored on another test set. {remedy}")
-    if series.first.protocol != reference.track.protocol:
-        raise InputError(f"{series} was not scored by {reference.track.protocol}. {remedy}")
-    scored = [cell for cell in series.cells if cell.status == "ok"]
-    for cell in scored:
-        if absent := [name for name in cell.stages if name not in series.stages]:
-            raise InputError(f"{series} needs {series.out.record_file(absent[0])}. Restore it.")
-        gone = reference.split(cell.missing).missing_classes
-        kinds = ACCESS[: ACCESS.index(cell.access) + 1]
-        kinds = ("source", "oracle") if cell.access == "oracle" else kinds
-        allowed = json.loads(json.dumps([held.grant(kind, gone).digests for kind in kinds]))
-        for name in cell.stages:
-            if series.stages[name].data not in allowed:
-                raise InputError(f"{series}: {name} was trained on another split. {remedy}")
-    if len({digest(series.settings(cell)) for cell in scored}) > 1:
-        raise InputError(
-            f"{series}: its runs differ in their settings, so the track or a default changed "
-            "between them. Run its whole matrix again, or delete the old records in cells/."
-        )
-    if len({tuple(series.stages[name].code for name in cell.stages) for cell in scored}) > 1:
-        raise InputError(
-            f"{series}: the code changed between its runs. Run its whole matrix again, or delete "
-            "the old records in cells/."
-        )
 
 
 def write_drafts(drafts: Sequence[Draft], leaderboard: Path, overwrite: bool = False) -> list[Path]:
@@ -182,6 +145,10 @@ def write_drafts(drafts: Sequence[Draft], leaderboard: Path, overwrite: bool = F
             raise InputError(f"Two entries would be {folder}. Submit them apart, with --name.")
         if folder.exists() and not (overwrite or _holds(folder, draft.files)):
             raise InputError(f"{folder} exists. Choose another --name, or pass --replace.")
+        if strays := [
+            file.name for file in folder.glob("*") if not _ENTRY_FILE.fullmatch(file.name)
+        ]:
+            raise InputError(f"{folder} holds {some(sorted(strays))}, not of the entry. Move that.")
     try:
         for draft, folder in zip(drafts, folders, strict=True):
             folder.parent.mkdir(parents=True, exist_ok=True)

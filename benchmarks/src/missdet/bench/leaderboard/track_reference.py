@@ -1,27 +1,56 @@
 """A track's test set and splits, on which entries are scored and against which they are checked."""
 
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, cached_property
 from pathlib import Path
 
+from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.pixels import PixelFacts, pixel_facts
 from missdet.bench.data.sets import load_parts
-from missdet.bench.leaderboard.entry import SetFacts, SplitFacts
+from missdet.bench.data.track_data import TrackData
+from missdet.bench.leaderboard.entry import SetFacts, SetName, SplitFacts
 from missdet.bench.tracks.track import Track
+from missdet.evalkit.counts import boxes_to_find
 from missdet.splits import Dataset, InputError, missing_classes, split
 from missdet.splits.relabelling import box_counts
 
 
 class TrackReference:
-    """Reads annotations only, and writes nothing."""
+    """Only `data` and `pixels` read the images. Nothing is written but the user's cache."""
 
-    def __init__(self, track: Track, data: Path | None, on: str = "test") -> None:
+    def __init__(
+        self, track: Track, data: Path | None, on: str = "test", index: FileIndex | None = None
+    ) -> None:
         if on not in track.parts:
             raise InputError(f"The track {track.name} has no {on} set.")
         self.track = track
         self.parts = load_parts(track, data, Path("generated"))
-        self.truth = self.parts[on].dataset
+        self.index = index or FileIndex()
+        self.truth = self.parts[on].dataset if on == "test" else self.data.sets[on]
         self.classes = self.truth.classes
         self.test = self._facts(self.truth)
         self.split = cache(self._split)
+
+    @cached_property
+    def data(self) -> TrackData:
+        return TrackData(self.track, self.parts, self.index)
+
+    @cached_property
+    def pixels(self) -> dict[SetName, PixelFacts]:
+        names: tuple[SetName, ...] = "source", "target", "test"
+        return {name: pixel_facts(self.parts[name], self.index) for name in names}
+
+    @cached_property
+    def boxes_to_find(self) -> tuple[int, ...]:
+        counts = boxes_to_find(self.truth, self.track.protocol)
+        return tuple(counts.get(name, 0) for name in self.classes)
+
+    def other_pixels(self, stated: Mapping[SetName, PixelFacts]) -> list[str]:
+        """The sets whose images are not these."""
+        own = self.pixels
+        return [
+            name for name in own if name not in stated or not own[name].agrees_with(stated[name])
+        ]
 
     def _split(self, ratio: int) -> SplitFacts:
         gone = missing_classes(self.classes, ratio)

@@ -1,6 +1,7 @@
 """Checking entries against the data and their own detections. Nothing in an entry is run."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +13,7 @@ from missdet.bench.leaderboard.entry import METADATA, Entry, EntryRun, read_entr
 from missdet.bench.leaderboard.packing import read_packed
 from missdet.bench.leaderboard.scoring import measure, with_scores
 from missdet.bench.leaderboard.track_reference import TrackReference
-from missdet.bench.tracks.track import FOLDER, Track, load_track
+from missdet.bench.tracks.track import Track, built_in_tracks, load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
 
@@ -37,6 +38,7 @@ def verify(
             entry = read_entry(folder)
             _check_files(entry, folder)
             _check_data(entry, reference(entry.track))
+            _check_pixels(entry, reference(entry.track), built_in=entry.track not in own)
             _check_scores(entry, folder, reference(entry.track))
         except InputError as error:
             yield Verdict(folder, str(error))
@@ -47,7 +49,7 @@ def verify(
 def _track(name: str, own: Mapping[str, Track]) -> Track:
     if name in own:
         return own[name]
-    if name not in {file.stem for file in FOLDER.glob("*.toml")}:
+    if name not in built_in_tracks():
         raise InputError(f"The track {name} is not built in. Name its file with --track.")
     return load_track(name)
 
@@ -79,6 +81,22 @@ def _check_data(entry: Entry, reference: TrackReference) -> None:
                 f"It has another split at miss{stated.missing}, which differs from the track's in "
                 f"{', '.join(parts) or 'the missing classes'}. Check both copies of the data."
             )
+
+
+def _check_pixels(entry: Entry, reference: TrackReference, built_in: bool) -> None:
+    if entry.boxes_to_find not in ((), reference.boxes_to_find):
+        raise InputError("Its boxes_to_find were changed. Submit the entry again.")
+    if entry.pixels and (other := reference.other_pixels(entry.pixels)):
+        raise InputError(
+            f"It ran on other images than the track's, in {', '.join(other)}. "
+            "Check both copies of the data."
+        )
+    from_a_file = re.search(r"--track .*?\.toml", entry.command, re.IGNORECASE)
+    if not entry.pixels and built_in and from_a_file:
+        raise InputError(
+            "It ran from a track file of its own, and does not state its images, as format 1 "
+            "did not. Submit the entry again."
+        )
 
 
 def _check_scores(entry: Entry, folder: Path, reference: TrackReference) -> None:

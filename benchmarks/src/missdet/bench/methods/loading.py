@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Any
 
 from missdet.adapters.run import Run
@@ -13,6 +14,7 @@ from missdet.bench.user_modules import filled_settings, imported, scope
 from missdet.splits.errors import InputError
 
 
+@cache
 def load_method(method: Method) -> tuple[Callable[[Run, Any], None], type[Settings]]:
     """A method's function, and the class of its settings."""
     with imported(method.file, method.module, method.name) as module:

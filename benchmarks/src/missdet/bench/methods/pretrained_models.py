@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from missdet.bench.files import read_json
+from missdet.bench.files.checks import read_json
 from missdet.bench.hashing import digest, file_digest
 from missdet.bench.methods.method import Method, PretrainedModel
 from missdet.splits.errors import InputError

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,27 +10,28 @@ from math import ceil
 from operator import attrgetter
 from pathlib import Path
 
-import polars as pl
 from matplotlib.figure import Figure
 
-from missdet.adapters.atomic_files import replacing
 from missdet.bench.code_hash import code_digest
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
-from missdet.bench.files import whole_parquet
+from missdet.bench.files.own_files import LEDGER, OwnFiles
+from missdet.bench.files.parquet import read_parquet, write_parquet
 from missdet.bench.finished import Finished, having, scored_cells
 from missdet.bench.hashing import digest
+from missdet.bench.leaderboard.render.page import is_page
 from missdet.bench.report.cdg_claims import Claims, examine, plot_claims
 from missdet.bench.runs.cell_record import CellRecord
+from missdet.bench.runs.experiment import DataCheck
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import stored_detections
 from missdet.bench.tracks.track import load_track
 from missdet.evalkit.charts import plot_counts
 from missdet.evalkit.counts import named_sets
 from missdet.evalkit.drawing import draw_detections
-from missdet.evalkit.figures import save_figure
-from missdet.evalkit.tables import write_table
+from missdet.evalkit.figures import write_figure
+from missdet.evalkit.tables import format_table
 from missdet.splits import InputError, split
 
 log = logging.getLogger(__name__)
@@ -38,7 +40,8 @@ USUAL_RATIO = 20  # of the DCIP paper's pictures
 USUAL_THRESHOLD = 0.8  # self-training's default, whose module would import torch
 _COLUMNS = 4  # the most methods in one figure, beside the ground truth
 _REMEDY = "Name that run's data with --data, or run missdet bench again."
-_setting = attrgetter("track", "detector", "on")
+_setting = attrgetter("track", "detector", "on", "experiment")
+_FIGURE = re.compile(r"-(test|dev)-(counts|detections-\d+|cdg(-labels|-correlations)?)\.\w+$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +60,7 @@ class Choice:
 def draw_figures(
     out: Path, folder: Path, data: Path | None, choice: Choice, suffix: str = ".png"
 ) -> dict[str, Path]:
-    """PNG files by caption, for each track, detector and scored set in `out` whose data is there.
+    """PNG files by caption, for each experiment and detector in `out` whose data is there.
 
     With another `suffix`, each has a copy of that kind beside it.
     """
@@ -67,19 +70,34 @@ def draw_figures(
         cells = having(cells, key, getattr(choice, key))
     if choice.methods:
         cells = [c for name in choice.methods for c in having(cells, "method", name, "--methods")]
-    drawn = {}
-    for setting, group in groupby(sorted(cells, key=_setting), _setting):
-        stem = folder / re.sub(r"[^\w-]", "_", "-".join(setting))
-        try:
-            figures = _Figures(output, data, _shown(list(group), bool(choice.methods)), stem)
-        except InputError as error:
-            log.warning("No figures of %s: %s", setting[0], error)
-            continue
-        for name, figure, caption in figures.all(choice):
-            for ending in {".png", suffix}:
-                save_figure(figure, f"{stem}-{name}{ending}")
-            drawn[caption] = Path(f"{stem}-{name}.png")
+    cells = [cell for cell in cells if not cell.overtaken]
+    titles = Counter(setting[:3] for setting in set(map(_setting, cells)))
+    drawn: dict[str, Path] = {}
+    before_ledgers = is_page(folder.parent / "index.html", own=True)
+    before_ledgers &= not (folder.parent / LEDGER).exists()
+    with OwnFiles(folder, lambda file: before_ledgers and bool(_FIGURE.search(file.name))) as files:
+        for setting, group in groupby(sorted(cells, key=_setting), _setting):
+            named = setting if titles[setting[:3]] > 1 else setting[:3]
+            try:
+                figures = _Figures(output, data, _shown(list(group), bool(choice.methods)), named)
+                made = list(figures.all(choice))
+            except _NoFiguresError as error:
+                log.warning("No figures of %s: %s", setting[0], error)
+                continue
+            stem = re.sub(r"[^\w-]", "_", "-".join(named))
+            for name, text in figures.tables.items():
+                with files.writing(f"{stem}-{name}.csv") as partial:
+                    partial.write_text(text, encoding="utf-8")
+            for name, figure, caption in made:
+                for ending in {".png", suffix}:
+                    with files.writing(f"{stem}-{name}{ending}") as partial:
+                        write_figure(figure, partial, ending)
+                drawn[caption] = folder / f"{stem}-{name}.png"
     return drawn
+
+
+class _NoFiguresError(Exception):
+    """The data or detections that they need are absent, or have changed."""
 
 
 def _shown(cells: list[CellRecord], ordered: bool) -> list[CellRecord]:
@@ -96,21 +114,30 @@ def _shown(cells: list[CellRecord], ordered: bool) -> list[CellRecord]:
 
 
 class _Figures:
-    """Those of one track, detector and scored set."""
+    """Those of one experiment and detector."""
 
-    def __init__(self, out: Output, data: Path | None, cells: list[CellRecord], stem: Path) -> None:
-        self.out, self.cells, self.stem, first = out, cells, stem, cells[0]
+    def __init__(
+        self, out: Output, data: Path | None, cells: list[CellRecord], named: tuple[str, ...]
+    ) -> None:
+        self.out, self.cells, first = out, cells, cells[0]
         self.on, self.gone, self.protocol = first.on, first.missing_classes, first.protocol
         self.title = "{track}, {detector}, miss{missing}, seed {seed}, on {on}".format(
             **vars(first)
         )
-        self.track = load_track(first.track_argument, first.detector)
-        parts = load_parts(self.track, data, out.generated)
-        self.data = TrackData(parts, FileIndex(out.file_index))
-        scored = self.data.sets.get(self.on)
-        if scored is None or {cell.truth for cell in cells} != {scored.fingerprint()}:
-            raise InputError(f"its {self.on} set is not the one that was scored. {_REMEDY}")
-        self.truth = scored
+        if first.experiment in named:
+            self.title += f", experiment {first.experiment}"
+        self.tables: dict[str, str] = {}  # CSV text by name, once the figures are drawn
+        try:
+            self.track = load_track(first.track_argument, first.detector)
+            parts = load_parts(self.track, data, out.generated)
+            self.data = TrackData(self.track, parts, FileIndex(out.file_index))
+            check = DataCheck(out, self.data)
+            if fault := next(filter(None, map(check.difference, cells)), None):
+                raise InputError(f"its run {fault}. {_REMEDY}")
+            self.found = {cell.method: stored_detections(out, cell) for cell in cells}
+        except InputError as error:
+            raise _NoFiguresError(error) from None
+        self.truth = self.data.sets[self.on]
 
     def all(self, choice: Choice) -> Iterator[tuple[str, Figure, str]]:
         sets = named_sets(split(self.data.sets["source"], self.data.sets["target"], self.gone))
@@ -121,12 +148,12 @@ class _Figures:
         for page, start in enumerate(range(0, len(self.cells), each), 1):
             yield f"detections-{page}", *self._detections(self.cells[start:][:each], choice)
         if (stage := self._stage("cdg")) and (claims := self._claims(stage)):
-            write_table(claims.correlations, f"{self.stem}-cdg-correlations.csv", decimals=3)
-            write_table(claims.labels, f"{self.stem}-cdg-labels.csv", decimals=2)
+            self.tables["cdg-correlations"] = format_table(claims.correlations, "csv", decimals=3)
+            self.tables["cdg-labels"] = format_table(claims.labels, "csv", decimals=2)
             yield "cdg", plot_claims(claims), f"{self.title}: {claims}"
 
     def _detections(self, cells: list[CellRecord], choice: Choice) -> tuple[Figure, str]:
-        found = {cell.method: stored_detections(self.out, cell) for cell in cells}
+        found = {cell.method: self.found[cell.method] for cell in cells}
         figure = draw_detections(
             self.truth,
             found,
@@ -144,24 +171,20 @@ class _Figures:
 
     def _claims(self, stage: Finished) -> Claims | None:
         source, images = self.data.samples("source"), self.data.samples(self.on).unlabelled
-        if source.digest != stage.record.data["source"]:
-            log.warning("No CDG figure: the source is not the one that it saw. %s", _REMEDY)
-            return None
         ids = self.truth.images["id"].to_list()
         name = digest(images.digest, ids, code_digest("missdet.bench.report.cdg_candidates"))
-        if not whole_parquet(file := self.out.stage(stage.name) / f"candidates-{name}.parquet"):
+        file = self.out.stage(stage.name) / f"candidates-{name}.parquet"
+        if (candidates := read_parquet(file)) is None:
             from missdet.bench.report.cdg_candidates import candidate_table
 
             log.warning("%s: learning CDG's dictionaries, and judging its candidates.", self.title)
             self.data.parts["source"].make_files()
             try:
-                table = candidate_table(stage, source, images, ids)
+                candidates = candidate_table(stage, source, images, ids)
             except InputError as error:
                 log.warning("No CDG figure: %s", error)
                 return None
-            with replacing(file) as partial:
-                table.write_parquet(partial)
-        candidates = pl.read_parquet(file, glob=False)
+            write_parquet(candidates, file)
         return examine(self.truth, candidates, self._threshold(), self.protocol)
 
     def _threshold(self) -> float:

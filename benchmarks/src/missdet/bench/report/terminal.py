@@ -1,5 +1,8 @@
 """Results on the terminal: methods down, ratios across, and all / kept / missing in each cell."""
 
+from collections.abc import Callable
+from statistics import fmean, stdev
+
 import polars as pl
 from rich import box
 from rich.console import Console
@@ -12,15 +15,22 @@ def _cell(runs: pl.DataFrame) -> str:
     scored = runs.filter(status="ok")
     lines = []
     if len(scored):
-        lines.append(_three(scored.select(pl.col(_MEANS).mean()).row(0)))
+        lines.append(_three(_over_seeds(scored, fmean)))
     if len(runs) > 1 and len(scored):
-        spread = _three(scored.select(pl.col(_MEANS).std()).row(0))
-        lines.append(f"±{spread} n={len(scored)}" if len(scored) > 1 else "n=1")
+        spread = _three(_over_seeds(scored, stdev)) if len(scored) > 1 else None
+        lines.append(f"±{spread} n={len(scored)}" if spread else "n=1")
     for status, count in (
         runs.filter(pl.col("status") != "ok")["status"].value_counts().sort("status").rows()
     ):
         lines.append(f"{count} {status}" if len(runs) > 1 else status)
     return "\n".join(lines)
+
+
+def _over_seeds(
+    runs: pl.DataFrame, how: Callable[[list[float]], float]
+) -> tuple[float | None, ...]:
+    """By the leaderboard's functions, so that a figure on the edge rounds the same way."""
+    return tuple(None if runs[name].has_nulls() else how(runs[name].to_list()) for name in _MEANS)
 
 
 def _three(values: tuple[float | None, ...]) -> str:
@@ -54,3 +64,7 @@ def print_results(results: pl.DataFrame, console: Console) -> None:
             count -= 1
         console.print("", _table(results, columns[:count]), sep="\n")
         columns = columns[count:]
+    unscored = {name for names in results["unscored_classes"] for name in names.split(";") if name}
+    if unscored:
+        names, on = ", ".join(sorted(unscored)), results["on"][0]
+        console.print(f"\nMissing but in no mean, with no box in {on}: {names}.")

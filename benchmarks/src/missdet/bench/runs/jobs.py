@@ -79,16 +79,25 @@ def labels(cells: Sequence[Cell]) -> dict[Stage, str]:
     return {stage: label(stage, using) for stage, using in users(cells).items()}
 
 
+def to_train(stages: Iterable[Stage], out: Output) -> set[str]:
+    """Those that are unfinished, and those after one that is, whose weights may come out anew."""
+    names: set[str] = set()
+    for stage in stages:
+        if stage.parent in names or not out.trained(stage.name):
+            names.add(stage.name)
+    return names
+
+
 def pending_jobs(
     cells: Sequence[Cell], out: Output, evaluation: Evaluation, save_seconds: float
 ) -> list[Job]:
     """In an order in which each stage follows the one that it starts from."""
     scored = {cell.stages[-1] for cell in cells}
-    jobs = []
+    jobs, redone = [], to_train(stages_of(cells), out)
     for stage, text in labels(cells).items():
         on = evaluation if stage in scored else None
-        needs = None if out.trained(stage.name) else stage.parent
-        if not is_done(out, stage.name, on):
+        needs = stage.parent if stage.parent in redone else None
+        if stage.name in redone or (on and not out.detected(stage.name, on.name)):
             jobs.append(Job(stage, out, on, text, needs, save_seconds, commit()))
     return jobs
 

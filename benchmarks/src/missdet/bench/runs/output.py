@@ -1,10 +1,14 @@
 """Where an output folder keeps each of its files."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from missdet.bench.files import whole_parquet
+from missdet.bench.files.checks import file_times
+from missdet.bench.files.parquet import whole_parquet
+from missdet.bench.hashing import file_digest
 from missdet.bench.runs.stage_record import StageRecord
+from missdet.splits.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,28 @@ class Output:
         return self.stage(name) / f"detections-{evaluation}.parquet"
 
     def trained(self, name: str) -> bool:
-        """Whether the stage has finished, and its weights are still whole."""
+        """Whether the stage has finished, its weights are whole, and its start is unchanged."""
         record, file = self.record(name), self.weights(name)
-        return record is not None and file.exists() and file.stat().st_size == record.bytes
+        if record is None or not file.exists() or file.stat().st_size != record.bytes:
+            return False
+        if not record.checksums:  # format 1
+            return True
+        start = self.record(record.parent) if record.parent else None
+        if start and start.checksums != record.checksums[:-1]:
+            return False
+        times = file_times(file)
+        return times == record.written or _digest(file, times) == record.checksums[-1]
+
+    def checked_weights(self, name: str) -> Path:
+        """For loading. Unlike `trained`, it notices damage that left the file's times alone."""
+        record, file = self.record(name), self.weights(name)
+        if record and record.checksums and file_digest(file) != record.checksums[-1]:
+            raise InputError(f"{file} is damaged. Delete it, and run missdet bench again.")
+        return file
+
+    def step_list(self, name: str) -> Path:
+        """The steps that a stage has begun. It outlasts the stage's folder."""
+        return self.steps / f"{name}.txt"
 
     def detected(self, name: str, evaluation: str) -> bool:
         return whole_parquet(self.detections(name, evaluation))
@@ -80,3 +103,8 @@ class Output:
     @property
     def results(self) -> Path:
         return self.root / "results.csv"
+
+
+@cache
+def _digest(file: Path, _times: tuple[int, ...]) -> str:
+    return file_digest(file)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from missdet.adapters.atomic_files import replacing
 from missdet.bench.config import Table
-from missdet.bench.files import read_json
+from missdet.bench.files.checks import read_json
 from missdet.splits.errors import InputError
 
 FORMAT = 2

@@ -19,7 +19,8 @@ TRAINING = "missdet.bench.worker.training"
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stage:
     method: Method
-    settings: Table
+    settings: Table  # as the track and --set give them
+    resolved: Table  # the same with every default, and without switches of execution
     detector: DetectorSpec
     pretrained: str  # a digest of the detector's weights file, where it names one
     models: tuple[PretrainedModel, ...]
@@ -57,7 +58,13 @@ class Stage:
 
     @cached_property
     def name(self) -> str:
-        return f"{self.method.name}-{digest(self.method.name, self.settings, self.inputs)}"
+        return f"{self.method.name}-{digest(self.method.name, self.resolved, self.inputs)}"
+
+    @cached_property
+    def version(self) -> str:
+        """Of its code and settings. A mean over seeds joins only stages of one version."""
+        inputs = {k: v for k, v in self.inputs.items() if k not in ("seed", "data", "parent")}
+        return digest(self.resolved, inputs)
 
 
 def stage_code(method: Method, family: Family) -> str:

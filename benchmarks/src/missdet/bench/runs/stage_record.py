@@ -35,6 +35,8 @@ class StageRecord:
     parent: str | None
     steps: tuple[str, ...]  # its files in `steps/`
     bytes: int  # of its weights
+    checksums: tuple[str, ...] = ()  # of the weights that it grew from, then of its own
+    written: tuple[int, ...] = ()  # its weights' file times; while they stay, so does the content
     versions: dict[str, str]
     commit: str | None
     device: str

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from missdet.adapters.atomic_files import replacing
-from missdet.bench.files import read_json
+from missdet.bench.files.checks import read_json
 from missdet.bench.runs.output import Output
 
 Trouble = Literal["diverged", "failed"]

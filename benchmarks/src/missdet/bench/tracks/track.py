@@ -52,6 +52,7 @@ class Track:
     note: str = ""  # printed under the table
     obtain: str = ""  # how to get the data
     partial: bool = False  # use the images that are there, whatever the official counts
+    near_copies: Literal["drop", "keep"] = "drop"  # training images that are scored ones, resaved
     classes: tuple[str, ...] = ()  # by default, the source's
     protocol: str = "voc07"
     source: Part
@@ -66,8 +67,12 @@ class Track:
     augment: Table = field(default_factory=dict)
     schedule: Table = field(default_factory=dict)  # for every method
     methods: dict[str, Table] = field(default_factory=dict)
+    templates: tuple[str, ...] = ()  # the methods' tables that others are `like`; found, not given
+    with_: dict[str, Table] = field(default_factory=dict)  # by detector; one is already laid over
 
     def __post_init__(self) -> None:
+        if self.detector and "name" not in self.detector:
+            raise ValueError("[detector] needs a `name`, or its settings would reach no detector")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("`classes` names a class twice")
         if self.protocol not in PROTOCOLS:
@@ -100,7 +105,8 @@ class Track:
         if "name" in changes.get("detector", {}):
             raise InputError("--set cannot change detector.name. Use --detector.")
         own = self.detector if name == self.detector_name else {}
-        table = merge({"sizing": self.sizing}, own, changes.get("detector", {}))
+        overlay = self.with_.get(name, {}).get("detector", {})
+        table = merge({"sizing": self.sizing}, own, overlay, changes.get("detector", {}))
         table.pop("name", None)
         return table
 
@@ -116,11 +122,15 @@ def detector_name(argument: str) -> str:
     return "-".join(words).strip("_").replace("_", "-").lower()
 
 
+def built_in_tracks() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.toml"))
+
+
 def track_file(name: str, beside: Path = Path()) -> Path:
     """The file of a built-in track, or of a user's own."""
     file = beside / name if name.lower().endswith(".toml") else FOLDER / f"{name}.toml"
     if not file.is_file():
-        known = ", ".join(sorted(path.stem for path in FOLDER.glob("*.toml")))
+        known = ", ".join(built_in_tracks())
         raise InputError(f"There is no track '{name}'. Give a TOML file or one of: {known}.")
     return file
 
@@ -132,11 +142,24 @@ def load_track(name: str, detector: str | None = None) -> Track:
     overlays = table.pop("with", {})
     if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
         raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
-    overlay = overlays.get(detector_name(detector or _detector_argument(table) or ""), {})
-    table = _liken(merge(table, overlay), file)
-    if isinstance(table.get("methods"), dict):
-        table["methods"] = _liken(table["methods"], file)
-    return fill(Track, table, str(file))
+
+    def laid_over(overlay: Table, where: str) -> Track:
+        if not isinstance(changes := overlay.get("detector", {}), dict) or "name" in changes:
+            raise InputError(f"{where}: its `detector` is a table of settings, without `name`.")
+        whole = _liken(merge(table, {k: v for k, v in overlay.items() if k != "detector"}), file)
+        if isinstance(whole.get("methods"), dict):
+            likes = [
+                each.get("like") for each in whole["methods"].values() if isinstance(each, dict)
+            ]
+            whole["templates"] = [str(like) for like in likes if like]
+            whole["methods"] = _liken(whole["methods"], file)
+        return fill(Track, whole | {"with": overlays}, where)
+
+    chosen = detector_name(detector or _detector_argument(table) or "resnet50-fpn")
+    track = laid_over(overlays.get(chosen, {}), str(file))
+    for other, overlay in overlays.items():  # a mistake is named now, and not on some later run
+        laid_over(overlay, f"{file}: [with.{other}]")
+    return track
 
 
 def _detector_argument(table: Table) -> str | None:
@@ -175,7 +198,7 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
     parent.pop("name", None)
     if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
         # With data of its own, a track takes only the settings.
-        for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial"):
+        for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial", "near_copies"):
             parent.pop(key, None)
     if _detector_argument(table) not in (None, _detector_argument(parent)):
         parent.pop("detector", None)  # its changes were for that detector

@@ -1,5 +1,6 @@
 """Doing a job: training its stage, detecting with it, and marking a failure."""
 
+import re
 import traceback
 from collections.abc import Callable
 
@@ -7,7 +8,6 @@ import torch
 from filelock import FileLock
 
 from missdet.adapters import imagesets
-from missdet.adapters.atomic_files import replacing
 from missdet.adapters.devices import Hardware
 from missdet.adapters.errors import AccessError, DivergedError
 from missdet.adapters.run import Run
@@ -15,6 +15,9 @@ from missdet.adapters.training.loop import Progress
 from missdet.bench.code_hash import authors_digest
 from missdet.bench.config import as_table
 from missdet.bench.families.loading import filled
+from missdet.bench.files.checks import file_times
+from missdet.bench.files.parquet import write_parquet
+from missdet.bench.hashing import file_digest
 from missdet.bench.runs import provenance
 from missdet.bench.runs.jobs import (
     Job,
@@ -22,6 +25,7 @@ from missdet.bench.runs.jobs import (
     require_planned_data,
     require_planned_images,
 )
+from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
 from missdet.bench.runs.stage_record import DetectorFile, StageRecord
 from missdet.bench.runs.status import Failure, Trouble, disk_full, mark
@@ -43,6 +47,8 @@ def attempt(
     with FileLock(out.lock(name), timeout=0):
         try:
             out.failure(name).unlink(missing_ok=True)
+            if not out.pulse(name).exists() and not out.record_file(name).exists():
+                _forget_steps(out, name)
             _execute(job, device, stop, show)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
@@ -50,6 +56,16 @@ def attempt(
             cause = disk_full(error, out.root) or _cause(error, job.stage)
             return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
     return None
+
+
+def _forget_steps(out: Output, name: str) -> None:
+    """A stage whose folder was deleted is to train again, and not to replay what it had stored."""
+    if (listed := out.step_list(name)).exists():
+        for step in set(re.findall(r"(?m)^[0-9a-f]+$", listed.read_text(errors="replace"))):
+            with FileLock(out.steps / f"{step}.lock"):
+                for suffix in "safetensors", "checkpoint":
+                    (out.steps / f"{step}.{suffix}").unlink(missing_ok=True)
+        listed.unlink()
 
 
 def _cause(error: BaseException, stage: Stage) -> str:
@@ -93,7 +109,9 @@ def _train(
 ) -> None:
     stage, out = job.stage, job.out
     require_planned_data(out, stage)
-    for file in out.stage(stage.name).glob("detections-*"):  # made with weights since damaged
+    for file in out.stage(stage.name).glob(
+        f"*-{'[0-9a-f]' * 16}.parquet"
+    ):  # made with other weights
         file.unlink()
     run = train(stage, out, hardware, report, job.save_seconds)
     try:
@@ -107,6 +125,8 @@ def _train(
 
 def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
     stage, family = job.stage, job.stage.detector.family
+    weights = job.out.weights(stage.name)
+    start = job.out.record(stage.parent) if stage.parent else None
     pretraining = filled(stage.detector).pretraining()
     if stage.pretrained:
         pretraining += f", from a file with digest {stage.pretrained}"
@@ -127,7 +147,9 @@ def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
         code=stage.code,
         parent=stage.parent,
         steps=tuple(path.name for path in run.stored),
-        bytes=job.out.weights(stage.name).stat().st_size,
+        bytes=weights.stat().st_size,
+        checksums=(*(start.checksums if start else ()), file_digest(weights)),
+        written=file_times(weights),
         versions=provenance.versions(),
         commit=job.commit,
         device=device,
@@ -138,14 +160,13 @@ def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
 def _detect(job: Job, hardware: Hardware) -> None:
     stage, out = job.stage, job.out
     assert job.evaluation
-    detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.name))
+    detector = load_detector(stage.detector, len(stage.classes), out.checked_weights(stage.name))
     images, ids = job.evaluation.images, job.evaluation.ids
     table = detection_table(
         detector, filled(stage.detector).sizing, stage.classes, images, ids, hardware
     )
     require_planned_images(out, [images])
-    with replacing(out.detections(stage.name, job.evaluation.name)) as partial:
-        table.write_parquet(partial)
+    write_parquet(table, out.detections(stage.name, job.evaluation.name))
 
 
 def _device_name(hardware: Hardware) -> str:

@@ -52,12 +52,26 @@ def check_detectors(stages: Sequence[Stage]) -> None:
         detector = checked_detector(spec, len(stages[0].classes), load=first)
         if spec.family.name not in FAMILIES:
             _check_interface(detector, spec)
+            if first and spec.weights != "none":
+                _check_loads_weights(spec, detector.classes)
     for call in dict.fromkeys(c for stage in _distinct(stages) for c in undeclared_weights(stage)):
         log.warning(
             "%s loads weights that are neither fetched beforehand nor hashed, and an entry will "
             "list them as undeclared. Declare them: a method's in @method(models=[...]), and a "
             "detector's in its `weights` setting.",
             call,
+        )
+
+
+def _check_loads_weights(spec: DetectorSpec, classes: int) -> None:
+    """Its entry would claim a pretraining that it does not have."""
+    states = []
+    for load in True, False:
+        torch.manual_seed(0)
+        states.append(build_detector(spec, classes, load).state_dict().values())
+    if all(map(torch.equal, *states)):
+        raise InputError(
+            f"{spec.family.file}: with `load`, it must read the weights {spec.weights}."
         )
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -10,12 +10,13 @@ from safetensors.torch import load_file
 
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.imagesets import Data
-from missdet.adapters.run import Run, save_tensors
+from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
 from missdet.adapters.training.loop import Progress
+from missdet.adapters.training.tensor_files import save_tensors
 from missdet.bench.families.family import DetectorSpec
 from missdet.bench.families.loading import build_detector, filled
-from missdet.bench.hashing import digest
+from missdet.bench.hashing import digest, file_digest
 from missdet.bench.methods.loading import load_method, method_settings
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
@@ -43,10 +44,13 @@ def train(
 ) -> Run:
     """Run the stage's method on the data that it may see, and store the weights it ends with."""
     if stage.parent:
-        detector = load_detector(stage.detector, len(stage.classes), out.weights(stage.parent))
+        detector = load_detector(
+            stage.detector, len(stage.classes), out.checked_weights(stage.parent)
+        )
+        start = file_digest(out.weights(stage.parent))
     else:
         torch.manual_seed(derive(stage.seed, "detector"))
-        detector = build_detector(stage.detector, len(stage.classes))
+        detector, start = build_detector(stage.detector, len(stage.classes)), None
     sets = {name: samples.image_set() for name, samples in stage.grant.sets.items()}
     run = Run(
         detector=detector,
@@ -58,9 +62,10 @@ def train(
         hardware=hardware,
         seed=stage.seed,
         folder=out.steps,
-        key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs),
+        key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs, start),
         models={model.name: model.path for model in stage.models},
         report=report,
+        on_step=partial(_note_step, out.step_list(stage.name)),
         save_seconds=save_seconds,
     )
     load_method(stage.method)[0](run, run.settings)
@@ -70,3 +75,8 @@ def train(
 
 def stage_settings(stage: Stage) -> Settings:
     return method_settings(stage.method, stage.settings)
+
+
+def _note_step(listed: Path, step: Path) -> None:
+    with listed.open("a") as file:
+        file.write(f"{step.stem}\n")

@@ -8,12 +8,10 @@ from typing import Any, TypeVar, cast
 
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from missdet.adapters import augment, batching, inference
-from missdet.adapters.atomic_files import replacing
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.errors import AccessError
 from missdet.adapters.imagesets import Data, ImageSet
@@ -21,21 +19,13 @@ from missdet.adapters.settings import Augment, Schedule, Settings
 from missdet.adapters.training.checkpoint import Checkpoint
 from missdet.adapters.training.frozen import Frozen
 from missdet.adapters.training.loop import Loop, Loss, Progress, Training
+from missdet.adapters.training.tensor_files import load_checked, save_tensors
 from missdet.detectors.batches import Images
 from missdet.detectors.interface import Detector
 from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import Sizing
 
 Needed = TypeVar("Needed", bound=Detector)
-
-
-def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
-    with replacing(path) as partial:
-        plain = torch.contiguous_format
-        copies = {
-            k: x.detach().to("cpu", memory_format=plain, copy=True) for k, x in tensors.items()
-        }
-        save_file(copies, partial)
 
 
 @dataclass(kw_only=True)
@@ -59,6 +49,7 @@ class Run:
     key: str
     models: Mapping[str, Path] = field(default_factory=dict)  # where the declared ones are
     report: Callable[[Progress], None] = lambda progress: None
+    on_step: Callable[[Path], None] = lambda path: None  # hears of each step's file as it begins
     save_seconds: float = 120  # between checkpoints within a training step
     iteration: Tensor = field(init=False)  # the loop's current step, on the device, for ramps
     stored: list[Path] = field(init=False, default_factory=list)  # the files of the steps so far
@@ -165,11 +156,10 @@ class Run:
         path = self.folder / f"{self.key}.safetensors"
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):  # another stage may be at the same step
-            try:
-                tensors = load_file(path)
-            except (FileNotFoundError, SafetensorError):
+            self.on_step(path)
+            if (tensors := load_checked(path)) is None:
                 checkpoint = Checkpoint(path.with_suffix(".checkpoint"), self.save_seconds)
-                save_tensors(compute(checkpoint), path)
+                save_tensors(compute(checkpoint), path, checksum=True)
                 checkpoint.path.unlink(missing_ok=True)
                 tensors = load_file(path)
         self.stored.append(path)

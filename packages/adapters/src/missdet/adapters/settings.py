@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -24,7 +24,9 @@ class Schedule:
     gamma: float = 0.1  # also what "exponential" reaches at the end, and the pace of "inverse"
     clip: float = 10.0  # the largest gradient norm
     average: float = 0.0  # above 0, the result is the weights' moving average with this decay
-    graphs: bool = True  # replay steps as CUDA graphs: faster, for up to twice the memory
+    # Replay steps as CUDA graphs: faster, for up to twice the memory. The result is the same, so
+    # it is in no stage's or step's hash.
+    graphs: bool = field(default=True, repr=False, metadata={"hashed": False})
 
     def __post_init__(self) -> None:
         if min(self.batch, self.accumulate) < 1 or min(self.steps, self.warmup) < 0:

@@ -12,10 +12,12 @@ from typer import Option
 from missdet import evalkit
 from missdet.splits.cli import spread
 from missdet.splits.command import new_app, run_app
-from missdet.splits.errors import some
+from missdet.splits.errors import InputError, some
 from missdet.splits.ratios import parse_names
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from missdet.evalkit import Draws, Scores
     from missdet.splits import Dataset
 
@@ -111,7 +113,7 @@ def fates(
     found = evalkit.read_detections(detections, dataset)
     boxes = evalkit.box_fates(dataset, found, protocol, min_score=min_score)
     if chart:
-        evalkit.save_figure(evalkit.plot_fates(boxes, lacking), chart)
+        _save(evalkit.plot_fates(boxes, lacking), chart)
     table = boxes if each else evalkit.fate_counts(boxes)
     print(table.write_json() if as_json else evalkit.format_table(table, format).rstrip("\n"))
 
@@ -132,7 +134,7 @@ def counts(
 
     sets, lacking = sets_to_count(source or [], target or [], test or [], missing, manifest)
     if chart:
-        evalkit.save_figure(evalkit.plot_counts(sets, lacking), chart)
+        _save(evalkit.plot_counts(sets, lacking), chart)
     table = evalkit.class_counts(sets)
     print(table.write_json() if as_json else evalkit.format_table(table, format).rstrip("\n"))
 
@@ -155,7 +157,7 @@ def curves(
     names = None if classes is None else parse_names(classes, "--classes")
     sets = named_detections(detections, dataset)
     figure = evalkit.plot_curves(dataset, sets, protocol, iou=iou, classes=names, missing=lacking)
-    evalkit.save_figure(figure, out)
+    _save(figure, out)
 
 
 @app.command()
@@ -178,7 +180,15 @@ def draw(
     figure = evalkit.draw_detections(
         dataset, sets, image or count, missing=lacking, min_score=min_score, protocol=protocol
     )
-    evalkit.save_figure(figure, out)
+    _save(figure, out)
+
+
+def _save(figure: "Figure", file: Path) -> None:
+    from missdet.evalkit.figures import is_our_figure
+
+    if file.expanduser().exists() and not is_our_figure(file.expanduser()):
+        raise InputError(f"{file} is not from missdet-evalkit, so it stays. Name another file.")
+    evalkit.save_figure(figure, file)
 
 
 def _print_scores(

@@ -1,11 +1,13 @@
 """What all figures share. They are matplotlib's, made without pyplot, so they need no display."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from missdet.evalkit.tables import writing
+from missdet.splits.text import read_bytes
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, SKY, PINK = (
@@ -18,12 +20,26 @@ BLUE, ORANGE, GREEN, RED, SKY, PINK = (
 )
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, "#000000", "#999999")
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
+_MARK = "missdet-evalkit figure"
 
 
 def save_figure(figure: Figure, path: str | Path) -> None:
     """Write a figure as .png, .pdf, .svg or .jpg, making its folder."""
     with writing(path, SUFFIXES) as file:
-        figure.savefig(file, dpi=150)
+        write_figure(figure, file, file.suffix.lower())
+
+
+def write_figure(figure: Figure, file: Path, suffix: str) -> None:
+    """In the format of `suffix`, with a mark in the file's metadata that `is_our_figure` finds."""
+    field = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}.get(suffix)
+    mark: dict[str, Any] = (
+        {"metadata": {field: _MARK}} if field else {"pil_kwargs": {"comment": _MARK}}
+    )
+    figure.savefig(file, dpi=150, format=suffix[1:], **mark)
+
+
+def is_our_figure(file: Path) -> bool:
+    return file.is_file() and _MARK.encode() in read_bytes(file)
 
 
 def literal(name: str, longest: int = 40) -> str:

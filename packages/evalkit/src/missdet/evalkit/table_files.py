@@ -19,7 +19,7 @@ def read_parquet(path: Path, truth: Dataset) -> pl.DataFrame:
         if table.select(pl.len()).collect().item() > MOST_ROWS:
             raise InputError(f"{path} has over {MOST_ROWS:,} rows. Keep the higher scores only.")
         return checked(truth, _columns(table.collect(), path), str(path))
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise _unreadable(path, "Parquet", error) from None
 
 
@@ -68,6 +68,6 @@ def _columns(table: pl.DataFrame, path: Path) -> pl.DataFrame:
     return table.with_columns(labels.replace(names))
 
 
-def _unreadable(path: Path, kind: str, error: Exception) -> InputError:
+def _unreadable(path: Path, kind: str, error: BaseException) -> InputError:
     reason = str(error).splitlines()[0]
     return InputError(f"{path} cannot be read as {kind} ({reason}). Repair it or save it again.")

@@ -1,11 +1,13 @@
 """What is doubtful in a dataset that could be read."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import polars as pl
 
 from missdet.splits.dataset import CORNERS, HAS_AREA, IMAGE_SCHEMA, Dataset
 from missdet.splits.images import image_size
+from missdet.splits.spelling import same_word, slip_for
 
 
 def bad_boxes(dataset: Dataset) -> pl.DataFrame:
@@ -46,3 +48,19 @@ def case_renames(dataset: Dataset) -> dict[str, str]:
     commonest = {name.casefold(): name for name in sorted(dataset.classes, key=uses.__getitem__)}
     merged = {name: commonest[name.casefold()] for name in dataset.classes}
     return {old: new for old, new in merged.items() if old != new}
+
+
+def misspelt_classes(dataset: Dataset, classes: Collection[str]) -> dict[str, str]:
+    """The labels in use, outside `classes`, that look like one of them, each with that class.
+
+    A slip counts only where no box has the right name, since a car is not a misspelt cat.
+    """
+    used = set(dataset.boxes["label"])
+    lacking = [name for name in classes if name not in used]
+    meant = {
+        # A lone `a` beside `A` is a class of its own.
+        label: same_word(label, classes if len(label) > 1 else lacking)
+        or slip_for(label, [name for name in lacking if len(name) > 4])
+        for label in sorted(used - set(classes))
+    }
+    return {label: name for label, name in meant.items() if name}

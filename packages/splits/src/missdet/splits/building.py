@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from missdet.splits.audit import misspelt_classes
 from missdet.splits.choices import Format, ImageMode, Rule, require_choice
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError, some
@@ -113,6 +114,8 @@ def _specs(data: Data) -> tuple[str, ...]:
 
 def _read(specs: dict[str, tuple[str, ...]], relabelling: Relabelling) -> dict[str, Dataset]:
     data = {domain: join(map(read, group)) for domain, group in specs.items()}
+    if "source" in data:
+        _refuse_misspelt(data, relabelling)
     if relabelling != _UNCHANGED:
         relabelling.require_known(data.values())
         for domain, dataset in data.items():
@@ -120,6 +123,19 @@ def _read(specs: dict[str, tuple[str, ...]], relabelling: Relabelling) -> dict[s
             dropped = ", now dropped" if relabelling.drop_empty and changes.emptied else ""
             log.warning("%s: %s%s.", domain, changes, dropped)
     return data
+
+
+def _refuse_misspelt(data: dict[str, Dataset], relabelling: Relabelling) -> None:
+    """Images with a missing class under another spelling would pass for T1."""
+    source = data["source"].rename(relabelling.rename).classes
+    for domain in sorted(data.keys() - {"source"}):
+        found = misspelt_classes(data[domain].rename(relabelling.rename), source)
+        for label, name in found.items():
+            if label not in relabelling.rename.values() and name in (relabelling.classes or source):
+                raise InputError(
+                    f"The {domain} has the class '{label}', and the source has '{name}'. "
+                    f"If they are one, add --rename '{label}={name}'; if not, rename it otherwise."
+                )
 
 
 def _compare_classes(data: dict[str, Dataset]) -> None:

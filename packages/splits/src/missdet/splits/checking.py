@@ -1,6 +1,7 @@
 """An audit of datasets on disk: their boxes, their files, and images that splits share."""
 
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,9 @@ import polars as pl
 from missdet.splits.audit import bad_boxes, case_renames, wrong_sizes
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError
-from missdet.splits.images import opened
+from missdet.splits.images import load_image
 from missdet.splits.layout import Layout
+from missdet.splits.near_copies import near_copies
 from missdet.splits.reading import find_layout, locate
 from missdet.splits.relabelling import box_counts
 from missdet.splits.text import read_bytes
@@ -79,9 +81,7 @@ def _digests(dataset: Dataset) -> tuple[dict[str, str], list[str]]:
 
     def inspect(path: str) -> None:
         try:
-            with opened(path) as image:
-                image.draft("L", (1, 1))  # a JPEG is still read whole, at a fraction of the work
-                image.load()
+            load_image(path, least_side=1)  # a JPEG is still read whole, at a fraction of the work
             digests[path] = hashlib.sha256(read_bytes(path)).hexdigest()
         except InputError as error:
             unreadable.append(str(error))
@@ -134,6 +134,14 @@ def _split_problems(layout: Layout, digests: dict[str, str], root: Path) -> Iter
 
 
 def _shared(groups: dict[str, Images], first: str, second: str) -> Iterator[Problem]:
+    def files(name: str, other: str) -> list[str]:
+        """One for each image that is not in the other group byte for byte."""
+        own = groups[name].keys() - groups[other].keys()
+        return sorted(filter(os.path.isfile, (min(groups[name][content]) for content in own)))
+
+    for pair in near_copies(files(first, second), files(second, first)):
+        one, other = (Path(file).name for file in pair)
+        yield "near copy in two splits", f"{first}: {one} ~ {second}: {other}"
     for content in groups[first].keys() & groups[second].keys():
         one, other = (Path(min(groups[name][content])).name for name in (first, second))
         yield "image in two splits", f"{first}: {one} = {second}: {other}"

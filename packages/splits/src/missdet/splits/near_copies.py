@@ -132,7 +132,10 @@ def same_picture(first: str, second: str) -> bool:
         return False
     if most > _ISOLATED[0] + _ISOLATED[1] * mean:  # compression leaves its marks everywhere
         return False
-    colours = [np.array([np.asarray(b) for b in bands], np.int16) - 128 for bands in (own_colours, other_colours)]
+    colours = [
+        np.array([np.asarray(b) for b in bands], np.int16) - 128
+        for bands in (own_colours, other_colours)
+    ]
     if any(np.abs(each).max() <= 2 for each in colours):  # one was saved as grey
         return True
     changes = np.abs(colours[0] - colours[1])

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from missdet.adapters.declaration import ACCESS, Access
 from missdet.bench.leaderboard.entry import MEANS, SCORES, Entry, EntryRun, SplitFacts
-from missdet.bench.leaderboard.intervals import SeedMean, estimate, gain, parents
+from missdet.bench.leaderboard.intervals import SeedMean, estimate, gain, with_parents
 
 GROUPS: dict[Access, str] = {
     "source": "Source only",
@@ -33,6 +33,7 @@ class Result:
     scores: dict[str, SeedMean | None]
     gains: dict[str, SeedMean | None]
     paired: bool
+    gain_n: int  # the seeds behind the gains, on the side with fewer
     per_class: list[float | None]
     seconds: float | None  # for one run
 
@@ -51,6 +52,7 @@ class Row:
 @dataclass(frozen=True)
 class Board:
     rows: list[Row]  # by access, then by name
+    namesake: bool = False  # another experiment has the same track, detector and set
 
     @property
     def first(self) -> Entry:
@@ -60,7 +62,8 @@ class Board:
     @property
     def title(self) -> str:
         on = "" if self.first.on == "test" else f", on {self.first.on}"
-        return f"{self.first.track}, {self.first.detector}{on}"
+        experiment = f", experiment {self.first.experiment}" if self.namesake else ""
+        return f"{self.first.track}, {self.first.detector}{on}{experiment}"
 
     @cached_property
     def pretraining(self) -> str:
@@ -81,6 +84,20 @@ class Board:
         gone = self.splits[ratio].missing_classes
         first = next(at for at, split in self.splits.items() if split.missing_classes == gone)
         return f"miss{ratio}" if first == ratio else f"miss{ratio} = miss{first}"
+
+    def missing_text(self, ratio: int) -> str:
+        """The missing classes, apart from those that have no box to find."""
+        gone = self.splits[ratio].missing_classes
+        results = [row.results[ratio] for row in self.rows if ratio in row.results]
+        per_class = next((result.per_class for result in results if result.n), None)
+        scored = [
+            c for c, ap in zip(self.first.classes, per_class or (), strict=False) if ap is not None
+        ]
+        unscored = [name for name in gone if per_class and name not in scored]
+        text = ", ".join(name for name in gone if name not in unscored) or "none"
+        if unscored:
+            text += f"; and in no mean, with no box to find: {', '.join(unscored)}"
+        return text
 
     def ranked(self, ratio: int) -> list[tuple[Row, Result]]:
         """By access, then by falling AP50."""
@@ -121,12 +138,13 @@ def arrange(entries: Iterable[Entry]) -> list[Board]:
     """Test before dev, and within a track the detector with the most entries first."""
     groups: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for each in entries:
-        groups[each.track, each.on, each.detector, each.protocol, each.test.fingerprint] += [each]
-    boards = []
+        data = each.protocol, each.test.fingerprint, each.experiment
+        groups[each.track, each.on, each.detector, *data].append(each)
+    boards, titles = [], Counter(key[:3] for key in groups)
     for key in sorted(groups, key=lambda key: (key[1] != "test", key[0], -len(groups[key]), key)):
         group = sorted(groups[key], key=lambda entry: (ACCESS.index(entry.access), label(entry)))
         bases = _Bases(group)
-        boards.append(Board([_row(entry, bases.of(entry)) for entry in group]))
+        boards.append(Board([_row(entry, bases.of(entry)) for entry in group], titles[key[:3]] > 1))
     return boards
 
 
@@ -140,29 +158,42 @@ class _Bases:
         }
 
     def of(self, entry: Entry) -> Entry | None:
-        """The base's entry that this one grew from, or else any of that method."""
+        """The base's entry that this one grew from. One trained elsewhere names its base."""
+        if entry.trained == "elsewhere":
+            return self.by_method.get(entry.base or "")
         grown = (self.by_training.get(stage) for run in entry.runs for stage in run.stages[:-1])
-        named = self.by_method.get(entry.base or "")
-        return next((each for each in grown if each and each.method == entry.base), named)
+        return next((each for each in grown if each and each.method == entry.base), None)
 
 
 def _scored(entry: Entry | None, ratio: int) -> list[EntryRun]:
     return [run for run in entry.runs if run.missing == ratio and run.scores] if entry else []
 
 
+def _boxes(entry: Entry, split: SplitFacts) -> dict[str, list[int]]:
+    """For each of MEANS, the boxes to find of each class in it."""
+    counts = dict(zip(entry.classes, entry.boxes_to_find or entry.test.boxes, strict=False))
+    kept = [n for name, n in counts.items() if n > 0 and name not in split.missing_classes]
+    missing = [n for name, n in counts.items() if n > 0 and name in split.missing_classes]
+    return dict(zip(MEANS, (kept + missing, kept, missing), strict=True))
+
+
 def _row(entry: Entry, base: Entry | None) -> Row:
     results = {}
-    for ratio in (split.missing for split in entry.splits):
+    paired = entry.trained == "missdet"
+    for split in entry.splits:
+        ratio, boxes = split.missing, _boxes(entry, split)
         runs, others = _scored(entry, ratio), _scored(base, ratio)
+        grown, others = with_parents(runs, others) if paired else (runs, others)
         lost = Counter(run.status for run in entry.runs if run.missing == ratio and not run.scores)
         times = [run.seconds for run in runs if run.seconds is not None]
         columns = zip(*(run.per_class for run in runs), strict=True)
         results[ratio] = Result(
             n=len(runs),
             trouble=", ".join(f"{count} {status}" for status, count in sorted(lost.items())),
-            scores={score: estimate(runs, score) for score in SCORES},
-            gains={score: gain(runs, others, score) for score in MEANS},
-            paired=bool(parents(runs, others)),
+            scores={score: estimate(runs, score, boxes.get(score, ())) for score in SCORES},
+            gains={score: gain(grown, others, score, boxes[score], paired) for score in MEANS},
+            paired=paired,
+            gain_n=min(len(grown), len(others)),
             per_class=[None if None in column else fmean(column) for column in columns],
             seconds=fmean(times) if times else None,
         )

@@ -1,42 +1,55 @@
 """Tables, plots and the site from the entries' metadata. No detections or data are read."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from missdet.bench.leaderboard.entry import entry_folders, read_entry, slug
+from missdet.adapters.atomic_files import replacing
+from missdet.bench.data.pixels import PixelFacts
+from missdet.bench.leaderboard.entry import SetName, entry_folders, read_entry, slug
 from missdet.bench.leaderboard.render import tables
 from missdet.bench.leaderboard.render.boards import Board, arrange
-from missdet.bench.leaderboard.render.page import TEMPLATES, write_files, write_page
+from missdet.bench.leaderboard.render.page import TEMPLATES, page_files, write_page
 from missdet.bench.leaderboard.render.plot import plot
 from missdet.bench.leaderboard.render.published import Published, published_markdown, read_published
 from missdet.splits import InputError
 
-_MADE = (".md", ".csv", ".tex", ".svg")
+_LINK = re.compile(r"\]\((tables/[a-z0-9+@_-]+\.(?:md|csv|tex|svg))\)")
 _MARK = "<!-- Written by `missdet leaderboard build`. -->"
 
 
 def build(leaderboard: Path, site: Path | None = None) -> Path:
     """Write the tables into `leaderboard`, and the site. Returns the site's page."""
     boards, published = _read(leaderboard)
-    files, index = _files(boards, published), leaderboard / "README.md"
-    if index.exists() and _MARK.encode() not in index.read_bytes():
-        raise InputError(f"{index} is not the leaderboard's own. Move it, or name another folder.")
-    write_files(leaderboard, files)
-    for file in _left_over(leaderboard, files):
-        file.unlink()
-    return write_page(site or leaderboard / "site", boards, published=published)
+    files, own = _files(boards, published), _own_files(leaderboard)
+    for name, text in files.items():
+        file = leaderboard / name
+        if file.exists() and file not in own and not _holds(file, text):
+            raise InputError(
+                f"{file} is not the leaderboard's own. Move it, or name another folder."
+            )
+    page_files(site := site or leaderboard / "site", own=False)
+    try:
+        for file in own - {leaderboard / name for name in files}:
+            file.unlink()
+        for name, text in files.items():
+            with replacing(leaderboard / name) as partial:
+                partial.write_bytes(text.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"Cannot write to {leaderboard} ({error.strerror}).") from None
+    return write_page(site, boards, published=published)
 
 
 def stale_files(leaderboard: Path) -> list[Path]:
     """The tables and plots that `build` would change."""
-    files = _files(*_read(leaderboard))
-    return _left_over(leaderboard, files) + [
-        file
-        for name, text in files.items()
-        if not (file := leaderboard / name).is_file()
-        or file.read_text("utf-8", "replace") != text  # git may have changed the line ends
-    ]
+    files = {leaderboard / name: text for name, text in _files(*_read(leaderboard)).items()}
+    changed = [file for file, text in files.items() if not _holds(file, text)]
+    return sorted(_own_files(leaderboard) - files.keys()) + changed
+
+
+def _holds(file: Path, text: str) -> bool:
+    return file.is_file() and file.read_text("utf-8", "replace") == text  # whatever its line ends
 
 
 def _read(leaderboard: Path) -> tuple[list[Board], Published]:
@@ -44,10 +57,13 @@ def _read(leaderboard: Path) -> tuple[list[Board], Published]:
     return boards, read_published(leaderboard / "published.csv")
 
 
-def _left_over(leaderboard: Path, files: dict[str, str]) -> list[Path]:
-    """The files of tracks that no longer have entries."""
-    there = sorted(file for file in leaderboard.glob("tables/*") if file.suffix in _MADE)
-    return [file for file in there if f"tables/{file.name}" not in files]
+def _own_files(leaderboard: Path) -> set[Path]:
+    """What the last build wrote: its README, which has a mark, and the files that it links to."""
+    index = leaderboard / "README.md"
+    if not index.is_file() or _MARK not in (text := index.read_text("utf-8", "replace")):
+        return set()
+    linked = [leaderboard / name for name in _LINK.findall(text)]
+    return {index, *filter(Path.is_file, linked)}
 
 
 def _files(boards: Sequence[Board], published: Published) -> dict[str, str]:
@@ -55,9 +71,10 @@ def _files(boards: Sequence[Board], published: Published) -> dict[str, str]:
     for name, group in groupby(boards, lambda board: slug(board.first.track)):
         own = tracks[name] = list(group)
         sets = {(r.entry.protocol, r.entry.test, r.entry.classes) for b in own for r in b.rows}
-        if len(sets) > 1:
+        stated = [row.entry.pixels for board in own for row in board.rows if row.entry.pixels]
+        if len(sets) > 1 or not all(_same_pixels(each, stated[0]) for each in stated):
             raise InputError(
-                f"The entries of {name} differ in their test set or protocol. "
+                f"The entries of {name} differ in their test set, images or protocol. "
                 "Find which with `missdet leaderboard verify`."
             )
         files[f"tables/{name}.md"] = tables.markdown(own, f"{name}.svg")
@@ -69,3 +86,7 @@ def _files(boards: Sequence[Board], published: Published) -> dict[str, str]:
     counts = {name: sum(len(board.rows) for board in own) for name, own in tracks.items()}
     index = TEMPLATES.get_template("README.md").render(counts=counts, published=bool(published))
     return files | {"README.md": f"{_MARK}\n{index}"}
+
+
+def _same_pixels(one: Mapping[SetName, PixelFacts], other: Mapping[SetName, PixelFacts]) -> bool:
+    return one.keys() == other.keys() and all(one[name].agrees_with(other[name]) for name in one)

@@ -6,12 +6,13 @@ import json
 import mimetypes
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from missdet.adapters.atomic_files import replacing
 from missdet.bench.config import Table
+from missdet.bench.files.own_files import OwnFiles
 from missdet.bench.leaderboard.intervals import SeedMean
 from missdet.bench.leaderboard.render import tables
 from missdet.bench.leaderboard.render.boards import GROUPS, SEES, Board, Result, Row
@@ -30,6 +31,7 @@ TEMPLATES.globals["sees"] = SEES
 TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _ASSETS = Path(__file__).with_name("templates")
 _SCRIPTS = ("elements.js", "ranking.js", "figures.js", "page.js")
+_TITLES = {True: "Your missdet runs", False: "missdet leaderboard"}  # by `own`
 
 
 def write_page(
@@ -41,9 +43,8 @@ def write_page(
     figures: Mapping[str, Path] = {},
 ) -> Path:
     """`own`: the boards are a user's runs, which nobody has verified."""
-    title, index = "Your missdet runs" if own else "missdet leaderboard", folder / "index.html"
-    if index.is_file() and f"<title>{title}</title>".encode() not in read_bytes(index):
-        raise InputError(f"{index} is another page. Move it, or name another folder.")
+    title, index = _TITLES[own], folder / "index.html"
+    own_files = page_files(folder, own)
     script = "".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
     page = TEMPLATES.get_template("page.html").render(
         own=own,
@@ -60,17 +61,27 @@ def write_page(
     files = {index.name: page}
     if boards:
         files |= {"tables.csv": tables.csv(boards), "tables.tex": tables.latex(boards)}
-    write_files(folder, files)
+    with own_files:
+        for name, text in files.items():
+            with own_files.writing(name) as partial:
+                partial.write_bytes(text.encode(errors="replace"))
     return index
 
 
-def write_files(folder: Path, files: Mapping[str, str]) -> None:
-    try:
-        for name, text in files.items():
-            with replacing(folder / name) as partial:
-                partial.write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder} ({error.strerror}). Name another.") from None
+def page_files(folder: Path, own: bool) -> OwnFiles:
+    """A page's folder, unless writing the page would replace a file of the user's."""
+    index = folder / "index.html"
+    if index.is_file() and not is_page(index, own):
+        raise InputError(f"{index} is another page. Move it, or name another folder.")
+    files = OwnFiles(
+        folder, lambda file: index.is_file() and (file == index or tables.is_table(file))
+    )
+    files.require([index.name, "tables.csv", "tables.tex"])
+    return files
+
+
+def is_page(file: Path, own: bool) -> bool:
+    return file.is_file() and f"<title>{_TITLES[own]}</title>".encode() in read_bytes(file)
 
 
 def _inline(file: Path) -> str:
@@ -92,6 +103,7 @@ def _board(board: Board) -> Table:
             ratio: {
                 "name": board.ratio_name(ratio),
                 "missing": split.missing_classes,
+                "missing_text": board.missing_text(ratio),
                 "sets": {name: vars(facts) for name, facts in split.sets.items()},
             }
             for ratio, split in board.splits.items()
@@ -136,14 +148,20 @@ def _is_link(text: str) -> bool:
 
 def _result(result: Result) -> Table:
     def figures(estimates: Mapping[str, SeedMean | None]) -> Table:
-        return {name: found and _short(*vars(found).values()) for name, found in estimates.items()}
+        return {
+            name: found and list(map(_short, astuple(found))) for name, found in estimates.items()
+        }
 
     return vars(result) | {
         "scores": figures(result.scores),
         "gains": figures(result.gains),
-        "per_class": _short(*result.per_class),
+        "per_class": list(map(_short, result.per_class)),
     }
 
 
-def _short(*values: float | None) -> list[float | None]:
-    return [None if value is None else round(value, 4) for value in values]
+def _short(value: float | None) -> float | None:
+    """With four decimals, and never on an edge: the page shows the digit that the tables do."""
+    if value is None:
+        return None
+    shown = round(value, 1)
+    return round(min(max(value, shown - 0.0499), shown + 0.0499), 4)

@@ -1,6 +1,7 @@
 """A track's boards as Markdown, LaTeX and CSV."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import polars as pl
 
@@ -8,11 +9,13 @@ from missdet.bench.leaderboard.entry import MEANS, SCORES
 from missdet.bench.leaderboard.intervals import SeedMean
 from missdet.bench.leaderboard.render.boards import SEES, Board, Result, Row
 from missdet.evalkit.tables import escaped, format_table
+from missdet.splits.text import read_bytes
 
 LEGEND = (
     "Scores are in percent: the mean ± the sample standard deviation over n seeds. A gain is in "
-    "points of AP50 over the base, with a 95% interval for test images and seeds together; † marks "
-    "one whose seeds are not paired. Compare only methods that see the same data."
+    "points of AP50 over the runs of the base that it grew from. With two seeds or more it has a "
+    "95% interval for test images and seeds together; † marks one whose seeds are not paired. "
+    "Compare only methods that see the same data."
 )
 _HEADS = {"AP50": "All", "AP50_kept": "Kept", "AP50_missing": "Missing", "AP75": "AP75"}
 
@@ -26,9 +29,11 @@ def _score(found: SeedMean | None) -> str:
 def _gain(result: Result, score: str) -> str:
     if (found := result.gains[score]) is None:
         return ""
-    mean, margin = found.mean, found.margin
-    ends = "" if margin is None else f" [{mean - margin:+z.1f}, {mean + margin:+z.1f}]"
-    return f"{mean:+z.1f}{ends}".replace("-", "−") + ("" if result.paired else " †")
+    ends = "" if found.low is None else f" [{found.low:+z.1f}, {found.high:+z.1f}]"
+    text = f"{found.mean:+z.1f}{ends}".replace("-", "−")
+    if result.gain_n == 1 or result.gain_n != result.n:
+        text += f" (n = {result.gain_n})"
+    return text if result.paired else f"{text} †"
 
 
 def _name(board: Board, row: Row) -> str:
@@ -99,8 +104,8 @@ def markdown(boards: Sequence[Board], plot: str) -> str:
         blocks += [f"## {escaped(board.first.detector, 'markdown')}"]
         blocks += [escaped(_pretraining(board), "markdown")]
         blocks += ["AP50 over all / kept / missing classes:", format_table(_overview(board))]
-        for ratio, split in board.splits.items():
-            gone = escaped(", ".join(split.missing_classes) or "none", "markdown")
+        for ratio in board.splits:
+            gone = escaped(board.missing_text(ratio), "markdown")
             blocks += [f"### {board.ratio_name(ratio)}", f"Missing classes: {gone}."]
             blocks += [format_table(_ranking(board, ratio))]
         blocks += ["### Sources", format_table(_sources(board))]
@@ -122,7 +127,7 @@ def latex(boards: Sequence[Board]) -> str:
 
 
 def csv(boards: Sequence[Board]) -> str:
-    """A row for each entry and ratio. An interval is the mean ± its margin."""
+    """A row for each entry and ratio. An interval goes from `low` to `high`, within ± `margin`."""
     rows = [
         _record(row, ratio, result)
         for board in boards
@@ -148,4 +153,14 @@ def _record(row: Row, ratio: int, result: Result) -> dict[str, object]:
         record[f"{score}_gain"] = found and found.mean
         record[f"{score}_gain_margin"] = found and found.margin
     record |= {"seconds": result.seconds, "command": entry.command}
-    return record | {"pretraining": entry.pretraining}
+    record |= {"pretraining": entry.pretraining, "gain_n": result.gain_n}
+    means = {score: result.scores[score] for score in MEANS}
+    for name, found in (means | {f"{k}_gain": v for k, v in result.gains.items()}).items():
+        record |= {f"{name}_low": found and found.low, f"{name}_high": found and found.high}
+    return (record | {"experiment": entry.experiment}) if entry.experiment else record
+
+
+def is_table(file: Path) -> bool:
+    """Whether a CSV or LaTeX file begins as ours do."""
+    start = {".csv": b"track,on,detector,method,", ".tex": b"% Needs \\usepackage{booktabs} and"}
+    return file.suffix in start and read_bytes(file).startswith(start[file.suffix])

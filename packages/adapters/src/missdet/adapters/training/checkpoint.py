@@ -29,7 +29,16 @@ class Checkpoint:
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
-        if not zipfile.is_zipfile(self.path):
-            log.warning("%s is cut short, so its step starts again.", self.path)
+        if not _is_intact(self.path):
+            log.warning("%s is cut short or damaged, so its step starts again.", self.path)
             return None
         return torch.load(self.path, map_location="cpu", weights_only=True)
+
+
+def _is_intact(path: Path) -> bool:
+    """torch.save writes a zip archive with checksums, which torch.load does not look at."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, ValueError, EOFError, NotImplementedError):
+        return False

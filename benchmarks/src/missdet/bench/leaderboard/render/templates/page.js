@@ -31,7 +31,7 @@ function render() {
     html("span", {}, `${ratio}%`))));
   byId("ranking-title").textContent = `${board.title}: ${split.name}`;
   byId("summary").textContent = [
-    `Missing: ${split.missing.join(", ") || "no class"}.`,
+    `Missing: ${split.missing_text}.`,
     board.test.images ? `${whole(board.test.images)} ${board.on} images, protocol` : "Protocol",
     `${board.protocol}.`,
     `Pretraining: ${board.pretraining || "not known"}, unless a row names another.`,

@@ -1,4 +1,4 @@
-// The ranking. An estimate is [mean, spread, margin].
+// The ranking. An estimate is [mean, spread, low, high].
 
 function scoreColumn(title, score) {
   return {
@@ -7,9 +7,8 @@ function scoreColumn(title, score) {
     key: (row, result) => result.scores[score]?.[0],
     cell(row, result, best) {
       if (!result.scores[score]) return html("td", { class: "faint" }, "–");
-      const [mean, spread, margin] = result.scores[score];
-      const ends = [Math.max(mean - margin, 0), Math.min(mean + margin, 100)];
-      const interval = margin != null && `95% interval: ${ends.map((end) => end.toFixed(1)).join(" to ")}`;
+      const [mean, spread, ...ends] = result.scores[score];
+      const interval = ends[0] != null && `95% interval: ${ends.map((end) => end.toFixed(1)).join(" to ")}`;
       return html("td", { title: interval },
         html(best === mean ? "strong" : "span", {}, mean.toFixed(1)),
         spread != null && html("small", {}, ` ±${spread.toFixed(1)}`));
@@ -24,11 +23,13 @@ function gainColumn(title, score) {
     key: (row, result) => result.gains[score]?.[0],
     cell(row, result) {
       if (!result.gains[score]) return html("td", { class: "faint" }, "–");
-      const [mean, , margin] = result.gains[score];
-      const clear = margin != null && Math.abs(mean) > margin;
+      const [mean, , low, high] = result.gains[score];
+      const clear = low != null && (low > 0 || high < 0);
+      const fewer = result.gain_n === 1 || result.gain_n !== result.n;
       return html("td", {},
         html("span", { class: clear && (mean > 0 ? "up" : "down") }, signed(mean), !result.paired && "†"),
-        margin != null && html("small", { class: "below" }, `[${signed(mean - margin)}, ${signed(mean + margin)}]`));
+        low != null && html("small", { class: "below" }, `[${signed(low)}, ${signed(high)}]`),
+        fewer && html("small", { class: "below" }, `n = ${result.gain_n}`));
     },
   };
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from missdet.adapters.atomic_files import replacing
 from missdet.bench.config import Table
-from missdet.bench.files import read_json
+from missdet.bench.files.checks import read_json
 from missdet.bench.hashing import digest
 
 
@@ -22,7 +22,7 @@ class Inspections:
         """`inputs` are all that the answer depends on, the code's digest among them."""
         if (name := f"{digest(inputs)}.json") not in self.known:
             stored = read_json(self.folder / name) if self.folder else {}
-            self.known[name] = stored or inspect()
+            self.known[name] = stored or json.loads(json.dumps(inspect(), default=str))
             if not stored:
                 self.unsaved.append(name)
         return self.known[name]

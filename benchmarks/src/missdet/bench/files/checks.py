@@ -1,4 +1,4 @@
-"""Telling whether a stored file is whole, and whether it has changed."""
+"""Telling whether a JSON file is whole, and whether any file has changed."""
 
 import json
 import os
@@ -17,16 +17,11 @@ def read_json(file: Path) -> Table:
     return table if isinstance(table, dict) else {}
 
 
-def whole_parquet(file: Path) -> bool:
-    """Whether the file is there up to its closing mark."""
-    try:
-        with file.open("rb") as opened:
-            return opened.seek(-4, os.SEEK_END) > 0 and opened.read() == b"PAR1"
-    except OSError:
-        return False
-
-
 def stamps(paths: Iterable[str]) -> list[tuple[str, int, int, int]]:
     """Each path with its size and times, which change when the file does."""
     stats = ((path, os.stat(path)) for path in paths)  # noqa: PTH116
     return [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
+
+
+def file_times(file: Path) -> tuple[int, ...]:
+    return stamps([str(file)])[0][2:]

@@ -1,0 +1,1 @@
+"""Stored files: whether they are whole, whether they have changed, and whose they are."""
