@@ -21,7 +21,7 @@ def write_crops(photos: list[Path], folder: Path, count: int, seed: int) -> list
     def write(number: int) -> str:
         random = np.random.default_rng([seed, number])
         with Image.open(photos[number % len(photos)]) as photo:
-            box = (random.uniform(0, 0.3, 4) + [0, 0, 0.7, 0.7]) * np.tile(photo.size, 2)
+            box = random.uniform([0, 0, 0.7, 0.7], [0.3, 0.3, 1, 1]) * np.tile(photo.size, 2)
             crop = photo.convert("RGB").resize((500, 375), Image.Resampling.BILINEAR, tuple(box))
         crop.save(path := str(folder / f"{number}.jpg"), quality=90)
         return path

@@ -80,7 +80,7 @@ def test_estimates_come_from_a_probe_and_then_from_finished_stages(tiny):
     [guess] = estimates()
     assert guess.seconds > 0
     [stage] = tiny.run()["stage"]
-    real = size(tiny.out / "stages") + size(tiny.out / "steps")
+    real = sum(map(size, tiny.out.glob("st*/*")))
     assert guess.bytes == pytest.approx(real, rel=0.1)
     assert estimates() == [None]
     took = json.loads(Output(tiny.out).record_file(stage).read_text())["seconds"]

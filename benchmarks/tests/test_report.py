@@ -108,7 +108,7 @@ def test_figures_show_what_was_chosen_and_never_other_data(tiny, monkeypatch, ca
         captions(images=["cat"])
     tiny.annotate(tiny.root / "test" / "test00.png", [("0", 1, 1, 9, 9)])
     assert captions() == []
-    assert "not the one that was scored" in caplog.text
+    assert "was scored on another test set" in caplog.text
     shutil.rmtree(tiny.root / "test")
     assert captions() == []
     assert "--data" in caplog.messages[-1]

@@ -62,7 +62,7 @@ def test_rows_sort_within_their_access_with_failures_last(page):
     beta, _, gamma, plugged = page.locator("#ranking .entry").all_text_contents()
     assert "trained elsewhere61.0 ±1.4" in beta
     assert "+10.0†" in beta
-    assert "+30.0[+30.0, +30.0]" in plugged
+    assert "+30.0[+19.6, +40.4]" in plugged
     assert "1 diverged" in gamma
     page.click("#sort-AP50_missing")
     assert names(page) == ["alpha", "beta", "gamma", "alpha+x"]

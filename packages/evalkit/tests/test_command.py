@@ -42,9 +42,9 @@ def test_score(run):
     means = [record[key] for key in ("AP50", "AP75", "AP50_kept", "AP50_missing")]
     assert means == pytest.approx([50, 50, 100, 0])
     assert record["per_class"]["dog"] == {"AP50": 0, "AP75": 0, "AP": 0}
-    assert record["intervals"]["AP50_missing"] == [0, 0]
+    assert record["intervals"]["AP50_missing"] == [0, 100]  # two boxes say little
     assert "intervals" not in json.loads(run(f"score {GIVEN} --draws 0 --json"))
-    assert "mean (kept) 8 100.0 [100.0, 100.0]" in " ".join(
+    assert "mean (kept) 8 100.0 [69.4, 100.0]" in " ".join(
         run(f"score {GIVEN} --missing dog").split()
     )
     assert run(f"score {GIVEN} --format latex").endswith("\\end{tabular}\n")
@@ -85,6 +85,15 @@ def test_figures_are_written(run, words):
     run(f"{words} figures/new.png")
     with Image.open("figures/new.png") as image:
         assert image.convert("L").getextrema() == (0, 255)
+
+
+@pytest.mark.parametrize("suffix", ["png", "pdf", "svg", "jpg"])
+def test_a_figure_replaces_only_a_figure_of_ours(run, suffix):
+    words = f"counts --test data --chart chart.{suffix}"
+    assert run(words) == run(words)
+    Path(f"chart.{suffix}").write_text("my own")
+    assert "is not from missdet-evalkit" in run(words)
+    assert Path(f"chart.{suffix}").read_text() == "my own"
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,19 @@ def test_check_reports_them_between_splits(save, tmp_path):
     }
 
 
+def test_build_leaves_copies_of_test_images_out_of_training(save, tmp_path):
+    for name, seed in (
+        ("source/a.png", 0),
+        ("target/b.png", 1),
+        ("target/c.jpg", 2),
+        ("test/d.png", 2),
+    ):
+        save(name, scene(seed))
+    source, target, test = (tmp_path / name for name in ("source", "target", "test"))
+    manifest = build(source, target, "miss0", tmp_path / "out", test=test)
+    assert manifest.load()["miss0"].t1.images["id"].to_list() == ["b"]
+
+
 def test_build_refuses_a_class_that_the_target_spells_otherwise(save, tmp_path):
     for name, label in ("source/a", "bolt"), ("source/b", "washer"), ("target/c", "Washer"):
         save(f"{name}.png", scene(0, (16, 16)), label)

@@ -12,7 +12,7 @@ def read_json(file: Path) -> Table:
     """A file's table, which is empty if the file is absent or damaged."""
     try:
         table = json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return table if isinstance(table, dict) else {}
 

@@ -10,6 +10,7 @@ from missdet.splits.choices import Format, ImageMode, Rule, require_choice
 from missdet.splits.dataset import Dataset, join
 from missdet.splits.errors import InputError, some
 from missdet.splits.manifest import FILE_NAME, Domain, Manifest, SetRecord, SplitRecord
+from missdet.splits.near_copies import near_copies
 from missdet.splits.output import output_folder
 from missdet.splits.partition import Split, split
 from missdet.splits.ratios import alphabetical, parse_missing
@@ -65,9 +66,10 @@ def build(
         chosen[f"miss{percent}"] = choose_missing(
             given["source"], given["target"], percent, rule, seed
         )
+    source_set, target_set = (_without_test_images(name, data) for name in ("source", "target"))
     records = {}
     for name, classes in chosen.items():
-        parts = split(data["source"], data["target"], classes)
+        parts = split(source_set, target_set, classes)
         _review(name, parts, chosen)
         sets = _sets(S1=parts.s1, S2=parts.s2, T1=parts.t1, T2=parts.t2)
         records[name] = SplitRecord(classes, False, sets)
@@ -136,6 +138,21 @@ def _refuse_misspelt(data: dict[str, Dataset], relabelling: Relabelling) -> None
                     f"The {domain} has the class '{label}', and the source has '{name}'. "
                     f"If they are one, add --rename '{label}={name}'; if not, rename it otherwise."
                 )
+
+
+def _without_test_images(domain: str, data: dict[str, Dataset]) -> Dataset:
+    """A set that is wholly in test stays, since some papers adapt and score on the same images."""
+    dataset = data[domain]
+    tests = data["test"].images["path"].drop_nulls().to_list() if "test" in data else []
+    stems = dict(dataset.images.select("path", "id").drop_nulls().iter_rows())
+    copies = {path for path, _ in near_copies(list(stems), tests)} | (stems.keys() & set(tests))
+    leaked = sorted(stems[path] for path in copies)
+    if leaked and len(leaked) == len(dataset):
+        log.warning("Every image of the %s is also in the test set.", domain)
+    elif leaked:
+        log.warning("%s: left out %s, also in the test set.", domain, some(leaked))
+        return dataset.subset(set(dataset.images["id"]) - set(leaked))
+    return dataset
 
 
 def _compare_classes(data: dict[str, Dataset]) -> None:
