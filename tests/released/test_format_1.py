@@ -15,8 +15,11 @@ import polars as pl
 import pytest
 
 from missdet.bench.cli import main
+from missdet.bench.data.format_1 import as_in_format_1
+from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.matrix import plan_matrix, run_matrix
 from missdet.bench.plan import Request
+from missdet.bench.tracks.track import load_track
 from missdet.splits import read_manifest
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
@@ -104,6 +107,19 @@ def test_the_folder_takes_new_rows_and_keeps_its_own(missdet):
     after = pl.read_csv("runs/results.csv", infer_schema=False).filter(track="small")
     assert after.select(before.columns).equals(before)
     assert missdet("clean", "runs") == "Nothing is unused.\n"
+
+
+def test_reduced_and_redrawn_images_keep_the_digests_that_stages_recorded():
+    """`submit` and `report` check a run's data by these. The release gave the values."""
+    Path("copies.toml").write_text(
+        'extends = "demo"\n'
+        'source = { files = ["data/miss25/S2"], longer_side = 48 }\n'
+        'target = { files = ["data/miss25/T1"], longer_side = 48, cartoon = true }\n'
+        'test = { files = ["data/test"] }\n'
+    )
+    data = as_in_format_1(TrackReference(load_track("copies.toml"), None).data)
+    digests = {"missing": None, "source": "3a9bbe3b448cf645", "target": "62e32deda00ae7df"}
+    assert data.grant("oracle", ()).digests == digests
 
 
 def test_the_manifest_loads():
