@@ -3,7 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from missdet.splits import Dataset, InputError, wrong_sizes
 from missdet.splits.images import image_size, load_image
@@ -86,6 +86,7 @@ RAMP = np.arange(0, 256, 5).reshape(4, 13)  # from black to white
         ("tif", np.float32(RAMP + 0.25)),
         ("tif", np.float32(RAMP * 257)),
         ("tif", np.int32(RAMP)),
+        ("png", np.uint16(RAMP * 16)),
         *(
             (end, np.uint16(RAMP / 255 * (2**n - 1)))
             for end in ("png", "tif")
@@ -134,4 +135,16 @@ def test_deep_colour_is_as_its_8_bit_copy(tmp_path, white, channels):
 def test_floats_of_no_known_range_are_refused(tmp_path, values, reason):
     Image.fromarray(np.float32(values)).save(path := tmp_path / "a.tif")
     with pytest.raises(InputError, match=rf"a\.tif.*{reason}"):
+        load_image(path)
+
+
+def test_deep_colour_in_planes_is_refused_and_not_read_as_noise(tmp_path):
+    tags = {256: [2], 257: [2], 258: [16] * 3, 259: [1], 262: [2], 273: [0, 8, 16], 277: [3]}
+    tags |= {278: [2], 279: [8] * 3, 284: [2]}  # 284 is PlanarConfiguration
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update({tag: tuple(values) for tag, values in tags.items()})
+    with (path := tmp_path / "a.tif").open("wb") as file:
+        directory.save(file)
+        file.write(bytes(range(24)))
+    with pytest.raises(InputError, match="separate planes"):
         load_image(path)

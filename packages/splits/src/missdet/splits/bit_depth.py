@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
 
 _DEPTHS = (8, 10, 12, 14, 16)  # of the sensors whose data is stored in 16 bits or as floats
 _OVERSHOOT = 0.25  # how far resampling may carry floats past black or white, as a share of white
@@ -14,7 +15,8 @@ _LEAST_BRIGHTEST = 16  # below this, floats past 1 are as likely radiance or dep
 
 def is_deep(image: Image.Image) -> bool:
     """For an image that is open, and not yet loaded."""
-    return image.mode[0] in "IF" or (";16" in _raw_mode(image) and image.format in ("PNG", "TIFF"))
+    colour = ";16" in _raw_mode(image) and image.format in ("PNG", "TIFF")
+    return image.mode[0] in "IF" or colour or _in_planes(image)
 
 
 def to_8_bits(image: Image.Image, path: str | Path) -> Image.Image:
@@ -22,6 +24,10 @@ def to_8_bits(image: Image.Image, path: str | Path) -> Image.Image:
     if image.mode[0] in "IF":
         grey = np.asarray(image)
         return Image.fromarray(_scaled(grey))
+    if _in_planes(image):  # Pillow decodes only the high bytes of these, and only if compressed
+        if image.info.get("compression") == "raw" or np.asarray(image)[..., :3].max() < 64:
+            raise ValueError("its 16-bit colours are in separate planes; save it interleaved")
+        return image
     # Of 16-bit colour Pillow keeps each sample's high byte. Told the other order, it keeps the low.
     raw = _raw_mode(image)
     with Image.open(path) as again:
@@ -59,11 +65,11 @@ def _white(values: NDArray[Any]) -> int:
 
 
 def _is_widened(values: NDArray[Any], least: float, most: float) -> bool:
-    """Whether fewer bits were stretched or shifted to fill 16, so that dark is truly dark."""
+    """Whether 8 bits were stretched or shifted to fill 16, so that dark is truly dark."""
     if least < 0 or not 255 < most < 2**16:
         return False
     whole = values.astype(np.uint16)
-    return not (whole % 257).any() or not (whole % 16).any()
+    return not (whole % 257).any() or not (whole % 256).any()
 
 
 def _no_range(least: float, most: float) -> ValueError:
@@ -71,6 +77,11 @@ def _no_range(least: float, most: float) -> ValueError:
         f"its values go from {least:g} to {most:g}, which is neither 0 to 1 nor a range of 8 to "
         "16 bits; save it with 8"
     )
+
+
+def _in_planes(image: Image.Image) -> bool:
+    tags = getattr(image, "tag_v2", {})
+    return tags.get(PLANAR_CONFIGURATION) == 2 and 16 in tags.get(BITSPERSAMPLE, ())
 
 
 def _raw_mode(image: Any) -> str:
