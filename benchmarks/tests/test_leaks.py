@@ -75,6 +75,7 @@ def test_rendered_sets_with_one_seed_are_the_same_images(missdet, part):
         ("Washer", False, 'rename = { "Washer" = "washer" }'),
         ("washers", True, 'rename = { "washers" = "washer" }'),
         ("wahser", True, 'rename = { "wahser" = "washer" }'),
+        ("wahser", False, 'rename = { "wahser" = "washer" }'),
         ("ring", True, "no box of 'washer', but has 'ring'"),
     ],
 )
@@ -101,6 +102,31 @@ def test_a_missing_class_under_another_name_does_not_put_t2_into_t1(
     assert stage(tiny, "+joint") == right
     edit_track(tiny, '= "washer" }', '= "other" }')
     assert stage(tiny, "+joint") != right
+
+
+def test_a_class_that_one_of_the_targets_files_names_otherwise_is_noticed(tiny):
+    (tiny.root / "more").mkdir()
+    shutil.copy(tiny.root / "source/source00.png", image := tiny.root / "more/extra.png")
+    tiny.annotate(image, [("three", 1, 1, 9, 9)])
+    edit_track(tiny, '["target"]', '["target", "more"]\nother_classes = "background"')
+    with pytest.raises(InputError, match=r"more has no box of .*'3', but has 'three'"):
+        tiny.plan()
+
+
+def test_runs_on_a_track_that_bench_now_refuses_still_open(tiny, missdet):
+    """The release trained on such tracks."""
+    edit_track(tiny, "[target]", '[target]\nother_classes = "background"\nrename = { 3 = "x" }')
+    tiny.run()
+    for image, rows in list(tiny.objects.items()):
+        if "target" in image.stem:
+            tiny.annotate(image, [("tree" if row[0] == "3" else row[0], *row[1:]) for row in rows])
+    edit_track(tiny, 'rename = { 3 = "x" }', "")
+    edit_track(tiny, "[test]", '[dev]\nlike = "test"\n[test]')
+    with pytest.raises(InputError, match="but has 'tree'"):
+        tiny.plan()
+    assert missdet("submit", "out", "--authors=a")[0] == 0
+    assert missdet("leaderboard", "verify", "--track", "tiny.toml")[0] == 0
+    assert "counts.png" in missdet("report", "out", "--images", "1")[1]
 
 
 PEEK = """
@@ -148,6 +174,12 @@ def test_other_pixels_do_not_enter_a_built_in_board(missdet, change):
     assert f"other images than the track's, in {part}" in missdet("leaderboard", "verify")[1]
     file.write_text(json.dumps(entry | {"track": "demo", "pixels": {}}))
     assert "does not state its images" in missdet("leaderboard", "verify")[1]
+
+
+def test_a_name_that_differs_only_in_case_is_the_built_in_one(missdet):
+    Path("Demo.toml").write_text(SMALL + "test.render.images = 8")
+    missdet(*BENCH, "--track", "Demo.toml")
+    assert "its data is not the built-in one's" in str(missdet("submit", "runs", "--authors=a")[0])
 
 
 def test_other_settings_on_the_built_in_data_may_enter(missdet):

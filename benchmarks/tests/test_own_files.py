@@ -23,6 +23,8 @@ def test_build_keeps_the_users_files_among_its_tables(tiny, missdet):
     taken.unlink()
     files = [mine(f"leaderboard/tables/notes.{end}") for end in ("md", "csv", "tex", "svg")]
     assert missdet("leaderboard", "build")[0] == 0
+    with Path("leaderboard/README.md").open("a") as readme:
+        readme.write("[My notes](tables/notes.csv)")
     files.append(Path("leaderboard/tables/copy.tex"))
     files[-1].write_bytes(taken.read_bytes())
     assert missdet("leaderboard", "build")[0] == missdet("leaderboard", "build", "--check")[0] == 0

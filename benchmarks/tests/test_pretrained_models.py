@@ -110,8 +110,26 @@ def test_entries_and_rankings_name_it_for_every_chain_that_used_it(tiny):
 def test_an_undeclared_model_is_not_entered_as_none(tiny, caplog, call):
     write_method([FILE], f"run.pretrained({FILE!r}, from_file) if settings else {call}")
     tiny.run("guided.py")
-    assert f"{call} in guided.py, line 15 loads weights" in caplog.text
+    assert f"{call} in guided.py, line 15: these weights" in caplog.text
     assert f"; undeclared: {call} in guided.py" in drafts(tiny)["guided"].entry.pretraining
+
+
+def test_weights_that_missdets_own_loader_reads_are_noticed(tiny):
+    loading = f"Backbone(BackboneSettings(backbone='test_resnet', weights={FILE!r}), True)"
+    write_method([], f"{loading} and timm.create_model('test_resnet').eval()")
+    imports = "from missdet.detectors.backbones import Backbone\n"
+    imports += "from missdet.detectors.settings import BackboneSettings\n"
+    text = Path("guided.py").read_text().replace("load_file(file)", "None")
+    Path("guided.py").write_text(imports + text)
+    tiny.run("guided.py")
+    assert drafts(tiny)["guided"].entry.pretraining == f"undeclared: {FILE}"
+
+
+def test_a_detectors_own_weights_are_not_undeclared(tiny, caplog):
+    changes = ["detector.backbone=test_resnet", f"detector.weights={FILE}"]
+    assert tiny.run("d-adapt", changes)["status"].to_list() == ["ok"]
+    assert drafts(tiny)["d-adapt"].entry.pretraining.startswith("test_resnet, from a file with")
+    assert "undeclared" not in caplog.text
 
 
 def test_run_gives_no_model_that_was_not_declared(tiny):

@@ -40,7 +40,13 @@ def test_a_misspelt_or_misplaced_table_is_refused(tiny, table, message):
 
 @pytest.mark.parametrize(
     "table",
-    ["[methods.fda]", "[methods.joint2]", "[methods.active-teacher]", "[with.fcos.augment]"],
+    [
+        "[methods.fda]",
+        "[methods.joint2]",
+        "[methods.active-teacher]",
+        "[with.fcos.augment]",
+        "[with.resnet5O-fpn.augment]",
+    ],
 )
 def test_a_table_for_something_outside_the_run_gets_a_notice(tiny, caplog, table):
     plan_with(tiny, f"{table}\nblur = 1")

@@ -184,6 +184,25 @@ def test_packing_changes_no_ap_whatever_the_sizes_and_scores(protocol, seed):
     assert score(truth, packed(table, truth, protocol), protocol) == score(truth, table, protocol)
 
 
+def test_a_file_that_would_be_too_large_loses_under_a_tenth_of_a_point(monkeypatch):
+    random, ids = np.random.default_rng(0), [str(number) for number in range(200)]
+    boxes = pl.DataFrame({"image": ids, "label": "cat", "x1": 0, "y1": 0, "x2": 50, "y2": 50})
+    truth = Dataset.build({"id": ids}, boxes, ["cat"])
+    corners = np.tile(random.uniform(100, 900, (20_000, 2)), 2) + np.array([0, 0, 40, 40])
+    misses = pl.DataFrame(corners, list(CORNERS)).with_columns(
+        image=pl.lit("0"), label=pl.lit("cat")
+    )
+    table = pl.concat(
+        [boxes[:190], misses.select(boxes.columns), boxes[190:]], how="vertical_relaxed"
+    )
+    table = table.with_columns(score=np.linspace(1, 0.05, len(table)))
+    assert len(packed(table, truth, "voc10")) == len(table)
+    monkeypatch.setattr("missdet.bench.leaderboard.packing.MOST_BYTES", 50_000)
+    stored = packed(table, truth, "voc10")
+    assert len(stored) == 190
+    assert 0 < score(truth, table, "voc10").mean() - score(truth, stored, "voc10").mean() < 0.1
+
+
 def test_an_entry_keeps_small_boxes_and_close_scores_perfect(tiny, missdet):
     tiny.track.write_text('protocol = "coco"' + tiny.track.read_text())
     missdet("data", "export", "tiny.toml", "--matrix", "miss25", "--out", "export")

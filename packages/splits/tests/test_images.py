@@ -148,3 +148,11 @@ def test_deep_colour_in_planes_is_refused_and_not_read_as_noise(tmp_path):
         file.write(bytes(range(24)))
     with pytest.raises(InputError, match="separate planes"):
         load_image(path)
+
+
+def test_a_stuck_pixel_does_not_darken_the_rest(tmp_path):
+    expected = np.tile(RAMP, (8, 4))
+    values = np.uint16(expected / 255 * 4095)
+    values[0, 0], expected[0, 0] = 65535, 255
+    Image.fromarray(values).save(path := tmp_path / "a.png")
+    assert np.asarray(load_image(path))[..., 0] == pytest.approx(expected, abs=1)

@@ -21,4 +21,4 @@ def as_in_format_1(data: TrackData) -> TrackData:
             else:
                 recipe = digest(given.longer_side, _CARTOON if given.cartoon else _SHRINKING)
             parts[name] = replace(parts[name], generated=replace(made, recipe=recipe))
-    return TrackData(data.track, parts, data.index)
+    return TrackData(data.track, parts, data.index, for_training=False)

@@ -19,7 +19,11 @@ class Origin(NamedTuple):
 
 
 def without_leaks(
-    sets: Mapping[str, Dataset], origins: Mapping[str, Origin], keep_near: bool, save: bool
+    sets: Mapping[str, Dataset],
+    origins: Mapping[str, Origin],
+    keep_near: bool,
+    save: bool,
+    for_training: bool,
 ) -> dict[str, Dataset]:
     """`origins` are by each image's path. `save` updates the cache of thumbnails."""
     shown = {name: [origins[path] for path in each.images["path"]] for name, each in sets.items()}
@@ -41,6 +45,8 @@ def without_leaks(
             leaked.update(near)
 
         if len(leaked) == len(own):
+            if name == "dev" and not for_training:
+                continue
             raise InputError(f"Every image of [{name}] is also in {where}. Keep the sets apart.")
         if leaked:
             log.warning("[%s]: left out %s, also in %s.", name, some(sorted(leaked)), where)

@@ -6,12 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from missdet.bench.data.annotations import Lists, absent_path
+from missdet.bench.data.class_names import refuse_hidden_classes
 from missdet.bench.data.generated import Loaded, copied, rendered
 from missdet.bench.data.official import official
 from missdet.bench.tracks import plates
 from missdet.bench.tracks.track import Part, Track
 from missdet.splits import Dataset, InputError, join
-from missdet.splits.audit import misspelt_classes
 from missdet.splits.errors import some
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,13 @@ def absent_files(track: Track, root: Path | None) -> list[str]:
     return list(dict.fromkeys(filter(None, paths)))
 
 
-def load_parts(track: Track, root: Path | None, generated: Path) -> dict[str, Loaded]:
-    """Each set with the track's classes in alphabetical order. Images go under `generated`."""
+def load_parts(
+    track: Track, root: Path | None, generated: Path, for_training: bool = True
+) -> dict[str, Loaded]:
+    """Each set with the track's classes in alphabetical order. Images go under `generated`.
+
+    Unless it is `for_training`, a doubtful class name stops nothing: stored runs must still open.
+    """
     if absent := absent_files(track, root):
         public = official().archives_of(*track.files)
         fetch = "`missdet data fetch TRACK` gets it or says how." if public else ""
@@ -32,10 +37,12 @@ def load_parts(track: Track, root: Path | None, generated: Path) -> dict[str, Lo
             f"The track {track.name} needs {some(absent)}, which is not there. "
             f"Name its data folder with --data or MISSDET_DATA. {track.obtain or fetch}".strip()
         )
-    return assemble(track, Lists(root or Path(), generated), generated)
+    return assemble(track, Lists(root or Path(), generated), generated, for_training)
 
 
-def assemble(track: Track, lists: Lists, generated: Path) -> dict[str, Loaded]:
+def assemble(
+    track: Track, lists: Lists, generated: Path, for_training: bool = True
+) -> dict[str, Loaded]:
     """`load_parts` from lists that may have been read already."""
     if track.partial:
         log.warning(
@@ -43,17 +50,15 @@ def assemble(track: Track, lists: Lists, generated: Path) -> dict[str, Loaded]:
         )
     else:
         _require_official(track, lists)
+    if for_training:
+        refuse_hidden_classes(track, lists)
     classes, loaded = tuple(sorted(track.classes)), {}
-    known: tuple[str, ...] = ()  # every class of the source, the track's or not
     for name, part in track.parts.items():
         if part.render:
             loaded[name] = rendered(part.render, classes, generated)
             continue
         dataset = _chosen(name, part, lists, track.partial).rename(part.rename)
         classes = classes or tuple(sorted(dataset.classes))
-        _refuse_hidden_classes(name, part, dataset, classes, known)
-        if name == "source":
-            known = dataset.classes
         stored = tuple(lists.to_store[file] for file in part.files if file in lists.to_store)
         loaded[name] = Loaded(
             _with_classes(dataset, classes, part, name), None, part.reduced, stored
@@ -94,29 +99,6 @@ def _chosen(name: str, part: Part, lists: Lists, partial: bool) -> Dataset:
         )
     images = dataset.images.drop_nulls("path") if partial else dataset.images
     return dataset.subset(set(images["id"]) - set(part.leave_out))
-
-
-def _refuse_hidden_classes(
-    name: str, part: Part, dataset: Dataset, classes: tuple[str, ...], known: tuple[str, ...]
-) -> None:
-    """One of the track's classes under another name would be passed over, and put T2 into T1.
-
-    Names that the source uses too, or that `rename` gives, are meant as other classes.
-    """
-    meant = {*classes, *known, *part.rename.values()}
-    for label, own in misspelt_classes(dataset, classes).items():
-        if label not in meant:
-            raise InputError(
-                f"[{name}] has the class '{label}', and the track has '{own}'. If they are one, "
-                f'write rename = {{ "{label}" = "{own}" }}; if not, rename it to "other".'
-            )
-    used = set(dataset.boxes["label"])
-    lacking, unknown = [own for own in classes if own not in used], sorted(used - meant)
-    if name == "target" and part.other_classes == "background" and lacking and unknown:
-        raise InputError(
-            f"[target] has no box of {some(lacking)}, but has {some(unknown)}, which would become "
-            'background. Map each with `rename`: to the class that it is, or to "other".'
-        )
 
 
 def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: str) -> Dataset:

@@ -25,15 +25,26 @@ log = logging.getLogger(__name__)
 
 class TrackData:
     def __init__(
-        self, track: Track, parts: dict[str, Loaded], index: FileIndex, save: bool = True
+        self,
+        track: Track,
+        parts: dict[str, Loaded],
+        index: FileIndex,
+        *,
+        save: bool = True,
+        for_training: bool = True,
     ) -> None:
-        """Without `save`, not even the user's cache is written to."""
+        """Without `save`, not even the user's cache is written to.
+
+        Unless it is `for_training`, a dev set that is the test set passes, as it did in format 1.
+        """
         self.track, self.parts, self.index = track, parts, index
         self.classes = parts["source"].dataset.classes
         self.digests: dict[str, str] = {}  # by path
         self.origins: dict[str, Origin] = {}
         sets = {name: self._checked(name, part) for name, part in parts.items()}
-        self.sets = without_leaks(sets, self.origins, track.near_copies == "keep", save)
+        self.sets = without_leaks(
+            sets, self.origins, track.near_copies == "keep", save, for_training
+        )
         self.grant, self.samples = cache(self._grant), cache(self._whole)
 
     def _checked(self, name: str, part: Loaded) -> Dataset:

@@ -3,8 +3,10 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from operator import attrgetter
 from pathlib import Path
 
+from missdet.bench.leaderboard.entry import slug
 from missdet.bench.leaderboard.series import Series, read_series
 from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.runs.experiment import DataCheck
@@ -13,6 +15,8 @@ from missdet.splits import InputError
 from missdet.splits.errors import some
 
 log = logging.getLogger(__name__)
+
+_data_keys = attrgetter("parts", "classes", "protocol", "partial")
 
 
 def chosen_series(
@@ -90,14 +94,10 @@ def _require_whole(series: Series) -> None:
 def require_built_in_data(reference: TrackReference, data: Path | None) -> None:
     """An entry goes on the board of its track's name, so a built-in name needs its data."""
     track = reference.track
-    if track.name not in built_in_tracks():
+    if slug(track.name) not in built_in_tracks():
         return
-    built_in = load_track(track.name)
-    if (built_in.parts, built_in.classes, built_in.protocol) == (
-        track.parts,
-        track.classes,
-        track.protocol,
-    ):
+    built_in = load_track(slug(track.name))
+    if track.name == built_in.name and _data_keys(track) == _data_keys(built_in):
         return
     try:
         real = TrackReference(built_in, data, index=reference.index)
@@ -111,6 +111,6 @@ def require_built_in_data(reference: TrackReference, data: Path | None) -> None:
         same = False
     if not same:
         raise InputError(
-            f"Your track is named {track.name}, but its data is not the built-in one's. "
+            f"Your track is named like {built_in.name}, but its data is not the built-in one's. "
             "Give its file another name, and submit with --track and --experiment."
         )

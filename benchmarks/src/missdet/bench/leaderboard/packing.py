@@ -1,14 +1,17 @@
-"""An entry's detections: made compact without changing any AP, and stored as Parquet."""
+"""An entry's detections: made compact, and stored as Parquet."""
 
 import io
+from bisect import bisect_left
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from missdet.bench.leaderboard.entry import read_limited
-from missdet.evalkit.matching import SCHEMA, TRUE, Outcomes, checked, match
-from missdet.evalkit.protocols import THRESHOLDS, rules_of
+from missdet.bench.leaderboard.entry import MOST_BYTES, read_limited
+from missdet.evalkit.matching import SCHEMA, TRUE, Outcomes, Ranking, checked, match
+from missdet.evalkit.overlaps import Floats
+from missdet.evalkit.precision import average_precision, peaks
+from missdet.evalkit.protocols import THRESHOLDS, Protocol, rules_of
 from missdet.splits import Dataset, InputError
 from missdet.splits.dataset import CORNERS
 from missdet.splits.relabelling import box_counts
@@ -17,21 +20,45 @@ PER_BOX, AT_LEAST = 20, 500
 """A class keeps its detections down to its last hit. The misses after that add nothing to any AP,
 and fill it up only to PER_BOX for each of its boxes, or to AT_LEAST."""
 
+LOSS = 0.09
 MOST_ROWS = 2_000_000
 
 
 def pack_detections(detections: pl.DataFrame, truth: Dataset, protocol: str, where: str) -> bytes:
-    """Every detection that stays keeps its rank, and its outcome at every IoU threshold."""
-    table = checked(truth, detections, where).sort("score", descending=True, maintain_order=True)
-    quotas = {name: max(PER_BOX * boxes, AT_LEAST) for name, boxes in box_counts(truth).items()}
-    outcomes = _outcomes(table, truth, protocol)
-    rank, hit = pl.int_range(pl.len()), pl.lit(pl.Series((outcomes == TRUE).any(0)))
-    marked = table.with_columns(rank=rank, hit=hit)
-    last_hit = pl.col("rank").filter("hit").max().over("label").fill_null(-1)
-    quota = pl.col("label").replace_strict(quotas, return_dtype=pl.Int64)
-    kept = marked.select((pl.col("rank") <= last_hit) | (rank.over("label") < quota)).to_series()
-    table, outcomes = table.filter(kept), outcomes[:, kept.to_numpy()]
+    """Every detection that stays keeps its rank, and its outcome at every IoU threshold.
 
+    Only where that would pass MOST_BYTES, a class loses its last hits, worth up to LOSS of any AP.
+    """
+    table = checked(truth, detections, where).sort("score", descending=True, maintain_order=True)
+    rules, counts = rules_of(protocol), box_counts(truth)
+    rankings = match(truth, table, rules)
+    for loss in 0, LOSS:
+        kept = np.zeros(len(table), bool)
+        for name, ranking in rankings.items():
+            least = 0 if loss else max(PER_BOX * counts[name], AT_LEAST)
+            kept[ranking.rows[: max(least, _needed(ranking, rules, loss))]] = True
+        if len(content := _parquet(table.filter(kept), truth, protocol)) <= MOST_BYTES:
+            break
+    return content
+
+
+def _needed(ranking: Ranking, rules: Protocol, loss: float) -> int:
+    """How many of a class's best detections give its AP at each threshold, less `loss` at most."""
+    last_hit = int(np.flatnonzero((ranking.outcomes == TRUE).any(0)).max(initial=-1)) + 1
+    if not loss:
+        return last_hit
+
+    def ap(count: int) -> Floats:
+        boxes = len(ranking.positives)
+        rows = ranking.outcomes[:, :count]
+        return np.array([average_precision(*peaks(row), boxes, rules) for row in rows])
+
+    least = ap(last_hit) - loss
+    return bisect_left(range(last_hit), True, key=lambda count: bool((ap(count) >= least).all()))
+
+
+def _parquet(table: pl.DataFrame, truth: Dataset, protocol: str) -> bytes:
+    outcomes = _outcomes(table, truth, protocol)
     table = _with_rounded_corners(table, outcomes, truth, protocol)
     scores = table["score"].cast(pl.Float32)
     if scores.n_unique() == table["score"].n_unique() and scores.is_finite().all():

@@ -24,7 +24,7 @@ class TrackReference:
         if on not in track.parts:
             raise InputError(f"The track {track.name} has no {on} set.")
         self.track = track
-        self.parts = load_parts(track, data, Path("generated"))
+        self.parts = load_parts(track, data, Path("generated"), for_training=False)
         self.index = index or FileIndex()
         self.truth = self.parts[on].dataset if on == "test" else self.data.sets[on]
         self.classes = self.truth.classes
@@ -33,7 +33,7 @@ class TrackReference:
 
     @cached_property
     def data(self) -> TrackData:
-        return TrackData(self.track, self.parts, self.index)
+        return TrackData(self.track, self.parts, self.index, for_training=False)
 
     @cached_property
     def pixels(self) -> dict[SetName, PixelFacts]:

@@ -129,8 +129,8 @@ class _Figures:
         self.tables: dict[str, str] = {}  # CSV text by name, once the figures are drawn
         try:
             self.track = load_track(first.track_argument, first.detector)
-            parts = load_parts(self.track, data, out.generated)
-            self.data = TrackData(self.track, parts, FileIndex(out.file_index))
+            parts = load_parts(self.track, data, out.generated, for_training=False)
+            self.data = TrackData(self.track, parts, FileIndex(out.file_index), for_training=False)
             check = DataCheck(out, self.data)
             if fault := next(filter(None, map(check.difference, cells)), None):
                 raise InputError(f"its run {fault}. {_REMEDY}")

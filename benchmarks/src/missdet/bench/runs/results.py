@@ -84,9 +84,10 @@ def _row(record: CellRecord) -> list[object]:
 
 
 def require_own_results(out: Output) -> None:
-    """A table that was cut short is still ours."""
+    """A table that was cut short or zeroed is still ours."""
     header = ",".join(Key._fields).encode()
-    if out.results.exists() and not header.startswith(read_bytes(out.results)[: len(header)]):
+    start = read_bytes(out.results)[: len(header)] if out.results.exists() else b""
+    if not header.startswith(start.rstrip(b"\0")):
         raise InputError(
             f"{out.results} is not from missdet bench. Move it, or name another --out."
         )

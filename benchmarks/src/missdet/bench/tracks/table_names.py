@@ -46,7 +46,7 @@ def check_table_names(track: Track, methods: Collection[str], detectors: Collect
         log.warning("%s %s, for a method that is not in this run.", has, table)
 
     for name in track.with_:
-        if name in detectors or (name.endswith("-fpn") and not slip_for(name, detectors)):
+        if name in detectors:
             continue
         if name in (*methods, *_SECTIONS):
             raise InputError(f"{has} [with.{name}], but `with` takes a detector's name first.")

@@ -34,7 +34,8 @@ from missdet.bench.worker.detection import detection_table
 from missdet.bench.worker.journal import Journal, journal
 from missdet.bench.worker.stopping import Stop
 from missdet.bench.worker.training import load_detector, train
-from missdet.bench.worker.undeclared_weights import undeclared_weights
+from missdet.bench.worker.undeclared_weights import undeclared_loads, undeclared_weights, warn_of
+from missdet.detectors.pretrained import noting_loads
 from missdet.splits import InputError
 
 
@@ -113,17 +114,21 @@ def _train(
         f"*-{'[0-9a-f]' * 16}.parquet"
     ):  # made with other weights
         file.unlink()
-    run = train(stage, out, hardware, report, job.save_seconds)
+    with noting_loads() as loads:
+        run = train(stage, out, hardware, report, job.save_seconds)
+    warn_of(loads := undeclared_loads(stage, loads))
     try:
         require_planned_data(out, stage)
     except InputError:
         for path in run.stored:  # they may have seen either form of the image
             path.unlink(missing_ok=True)
         raise
-    _record(job, run, _device_name(hardware), notes.seconds).write(out.record_file(stage.name))
+    _record(job, run, loads, _device_name(hardware), notes.seconds).write(
+        out.record_file(stage.name)
+    )
 
 
-def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
+def _record(job: Job, run: Run, loads: list[str], device: str, seconds: float) -> StageRecord:
     stage, family = job.stage, job.stage.detector.family
     weights = job.out.weights(stage.name)
     start = job.out.record(stage.parent) if stage.parent else None
@@ -139,7 +144,7 @@ def _record(job: Job, run: Run, device: str, seconds: float) -> StageRecord:
         detector_file=None if family.module else own_file,
         pretraining=pretraining,
         models={model.name: model.digest for model in stage.models},
-        undeclared=tuple(undeclared_weights(stage)),
+        undeclared=(*undeclared_weights(stage), *loads),
         augment=as_table(stage.augment),
         classes=stage.classes,
         seed=stage.seed,

@@ -1,6 +1,5 @@
 """What a worker checks before the first stage trains: devices, settings and detectors."""
 
-import logging
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,12 +13,10 @@ from missdet.bench.runs.jobs import require_planned_code
 from missdet.bench.runs.stage import Stage
 from missdet.bench.user_modules import blame
 from missdet.bench.worker.training import blank_detector, stage_settings
-from missdet.bench.worker.undeclared_weights import undeclared_weights
+from missdet.bench.worker.undeclared_weights import undeclared_weights, warn_of
 from missdet.detectors.families import FAMILIES
 from missdet.detectors.interface import Detector
 from missdet.splits import InputError
-
-log = logging.getLogger(__name__)
 
 
 def _distinct(stages: Iterable[Stage]) -> Iterable[Stage]:
@@ -54,13 +51,7 @@ def check_detectors(stages: Sequence[Stage]) -> None:
             _check_interface(detector, spec)
             if first and spec.weights != "none":
                 _check_loads_weights(spec, detector.classes)
-    for call in dict.fromkeys(c for stage in _distinct(stages) for c in undeclared_weights(stage)):
-        log.warning(
-            "%s loads weights that are neither fetched beforehand nor hashed, and an entry will "
-            "list them as undeclared. Declare them: a method's in @method(models=[...]), and a "
-            "detector's in its `weights` setting.",
-            call,
-        )
+    warn_of(dict.fromkeys(c for stage in _distinct(stages) for c in undeclared_weights(stage)))
 
 
 def _check_loads_weights(spec: DetectorSpec, classes: int) -> None:

@@ -1,16 +1,20 @@
 """Finding where a user's code loads pretrained weights that it has not declared.
 
-It reads the source for the usual calls, so it catches a mistake and not a disguise.
+missdet's own loader says what it has read. For other libraries, the source is searched for the
+usual calls, which catches a mistake and not a disguise.
 """
 
 import ast
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from missdet.bench.code_hash import authors_files, syntax
 from missdet.bench.families.loading import filled
 from missdet.bench.runs.stage import Stage
+
+log = logging.getLogger(__name__)
 
 _LOADERS = re.compile(
     r"(.+\.)?((?<!Embedding\.)from_pretrained|hf_hub_download|snapshot_download|load_file|"
@@ -25,6 +29,27 @@ def undeclared_weights(stage: Stage) -> list[str]:
     if filled(stage.detector).pretraining() == "none":
         found += _loads(stage.detector.family.file, declares=True)
     return found
+
+
+def undeclared_loads(stage: Stage, loads: Iterable[str]) -> list[str]:
+    """Of what `noting_loads` heard, all that is neither the detector's nor a declared model."""
+    spec = stage.detector
+    own = {spec.settings.get("backbone") if spec.weights == "hub" else spec.weights}
+    own |= {str(model.path) for model in stage.models}
+    others = [
+        name for name in dict.fromkeys(loads) if own.isdisjoint([name, str(Path(name).parent)])
+    ]
+    return [Path(name).name if Path(name).is_file() else name for name in others]
+
+
+def warn_of(undeclared: Iterable[str]) -> None:
+    for what in undeclared:
+        log.warning(
+            "%s: these weights are neither fetched beforehand nor hashed, and an entry will list "
+            "them as undeclared. Declare them: a method's in @method(models=[...]), and a "
+            "detector's in its `weights` setting.",
+            what,
+        )
 
 
 def _loads(file: Path, declares: bool) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """The one loader of pretrained weights. It reads safetensors only, since a pickle can run code."""
 
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,28 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 _PICKLE = "its weights are a pickle, which can run code; use a .safetensors file"
+_listeners: list[list[str]] = []
+
+
+@contextmanager
+def noting_loads() -> Iterator[list[str]]:
+    """Gives a list that gains each file that is read in the block, or each hub model's name."""
+    loads: list[str] = []
+    _listeners.append(loads)
+    try:
+        yield loads
+    finally:
+        _listeners.pop()
 
 
 def read_weights(file: str | Path) -> dict[str, Tensor]:
     """A safetensors file's tensors, whatever its name ends in."""
+    return _read(file, str(file))
+
+
+def _read(file: str | Path, name: str) -> dict[str, Tensor]:
+    for loads in _listeners:
+        loads.append(name)
     try:
         return load_file(file)
     except SafetensorError as error:
@@ -30,7 +50,8 @@ def timm_model(name: str, weights: str | Path, **options: Any) -> nn.Module:
     """One of timm's models. `weights` is "hub", "none", or a safetensors file."""
     if weights == "none":
         return timm.create_model(name, **options)
-    if not (state := read_weights(_hub_file(name) if weights == "hub" else weights)):
+    state = _read(_hub_file(name), name) if weights == "hub" else read_weights(weights)
+    if not state:
         raise ValueError(f"{weights} holds no weights")
     # Handed the tensors, timm opens no file itself.
     given = {"state_dict": dict(state), "source": ""}

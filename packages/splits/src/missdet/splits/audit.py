@@ -53,14 +53,15 @@ def case_renames(dataset: Dataset) -> dict[str, str]:
 def misspelt_classes(dataset: Dataset, classes: Collection[str]) -> dict[str, str]:
     """The labels in use, outside `classes`, that look like one of them, each with that class.
 
-    A slip counts only where no box has the right name, since a car is not a misspelt cat.
+    Short names are too near each other for slips: a car is not a misspelt cat. Nor is a house a
+    horse, where the set has horses too.
     """
-    used = set(dataset.boxes["label"])
-    lacking = [name for name in classes if name not in used]
-    meant = {
+    used, meant = set(dataset.boxes["label"]), {}
+    for label in sorted(used - set(classes)):
         # A lone `a` beside `A` is a class of its own.
-        label: same_word(label, classes if len(label) > 1 else lacking)
-        or slip_for(label, [name for name in lacking if len(name) > 4])
-        for label in sorted(used - set(classes))
-    }
-    return {label: name for label, name in meant.items() if name}
+        spelt = [name for name in classes if len(label) > 1 or name not in used]
+        long = [name for name in classes if len(name) > 4]
+        slipped = [n for n in long if n not in used or len(n) != len(label) or set(n) == set(label)]
+        if name := same_word(label, spelt) or slip_for(label, slipped):
+            meant[label] = name
+    return meant

@@ -9,6 +9,7 @@ from PIL import Image
 from PIL.TiffImagePlugin import BITSPERSAMPLE, PLANAR_CONFIGURATION
 
 _DEPTHS = (8, 10, 12, 14, 16)  # of the sensors whose data is stored in 16 bits or as floats
+_STUCK = 1e-3  # the largest share of an image that may be stuck at the top of 16 bits
 _OVERSHOOT = 0.25  # how far resampling may carry floats past black or white, as a share of white
 _LEAST_BRIGHTEST = 16  # below this, floats past 1 are as likely radiance or depth as grey levels
 
@@ -47,6 +48,9 @@ def _scaled(values: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _white(values: NDArray[Any]) -> int:
+    stuck = values == 2**16 - 1
+    if 0 < stuck.mean() < _STUCK:  # a sensor's dead pixels say nothing of its range
+        values = values[~stuck]
     least, most = float(values.min()), float(values.max())
     if not np.isfinite([least, most]).all():
         raise ValueError("some of its values are not numbers")

@@ -15,7 +15,7 @@ from missdet.bench.leaderboard.render.plot import plot
 from missdet.bench.leaderboard.render.published import Published, published_markdown, read_published
 from missdet.splits import InputError
 
-_LINK = re.compile(r"\]\((tables/[a-z0-9+@_-]+\.(?:md|csv|tex|svg))\)")
+_TRACK_ROW = re.compile(r"(?m)^\| \[`([a-z0-9+@_-]+)`\]\(tables/\1\.md\) \| \d+ \| \[CSV\]")
 _MARK = "<!-- Written by `missdet leaderboard build`. -->"
 
 
@@ -58,11 +58,18 @@ def _read(leaderboard: Path) -> tuple[list[Board], Published]:
 
 
 def _own_files(leaderboard: Path) -> set[Path]:
-    """What the last build wrote: its README, which has a mark, and the files that it links to."""
+    """What the last build wrote: its README, which has a mark, and the tables that it lists."""
     index = leaderboard / "README.md"
     if not index.is_file() or _MARK not in (text := index.read_text("utf-8", "replace")):
         return set()
-    linked = [leaderboard / name for name in _LINK.findall(text)]
+    names = [
+        f"{track}.{end}"
+        for track in _TRACK_ROW.findall(text)
+        for end in ("md", "csv", "tex", "svg")
+    ]
+    if "[tables of their own](tables/published.md)" in text:
+        names.append("published.md")
+    linked = [leaderboard / "tables" / name for name in names]
     return {index, *filter(Path.is_file, linked)}
 
 
