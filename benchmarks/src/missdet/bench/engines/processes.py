@@ -19,7 +19,7 @@ _stop, _busy = Stop(), threading.Lock()  # of a worker's own process
 
 
 def _call(function: str, *args: Any) -> Any:
-    """By `module:name`, so that the process that hands out the jobs needs no torch."""
+    """By `module:name`, so that importing the engines does not import torch."""
     return pkgutil.resolve_name(f"missdet.bench.worker.{function}")(*args)
 
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from missdet.bench.leaderboard.entry import EntryRun, unpack
-from missdet.evalkit.intervals import interval
+from missdet.evalkit.intervals import interval, standard_deviation
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class SeedScores:
 
     @property
     def spread(self) -> float | None:
-        return stdev(self.values) if len(self.values) > 1 else None
+        return standard_deviation(self.values) if len(self.values) > 1 else None
 
     @property
     def seed_margin(self) -> float:

@@ -1,12 +1,14 @@
 """Results on the terminal: methods down, ratios across, and all / kept / missing in each cell."""
 
 from collections.abc import Callable
-from statistics import fmean, stdev
+from statistics import fmean
 
 import polars as pl
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from missdet.evalkit.intervals import standard_deviation
 
 _MEANS = ("AP50", "AP50_kept", "AP50_missing")
 
@@ -17,7 +19,7 @@ def _cell(runs: pl.DataFrame) -> str:
     if len(scored):
         lines.append(_three(_over_seeds(scored, fmean)))
     if len(runs) > 1 and len(scored):
-        spread = _three(_over_seeds(scored, stdev)) if len(scored) > 1 else None
+        spread = _three(_over_seeds(scored, standard_deviation)) if len(scored) > 1 else None
         lines.append(f"±{spread} n={len(scored)}" if spread else "n=1")
     for status, count in (
         runs.filter(pl.col("status") != "ok")["status"].value_counts().sort("status").rows()

@@ -42,11 +42,12 @@ def interval(
     """
     # AP reads high on few boxes, and a resample reads higher again by about as much. That measure
     # of the bias is noisy itself, so the interval reaches from the value with and without it.
-    unbiased = 2 * value - float(draws.mean())
+    mean = float(draws.sum()) / len(draws)
+    unbiased, deviations = 2 * value - mean, draws - mean
     # No resample shows a kind of hit or miss that these boxes lack: the same outcome on all 8 buses
     # has no spread at all. So the mean may also be off by about one box of a typical class.
-    one_box = math.sqrt(fmean((100 / count) ** 2 for count in boxes)) / len(boxes)
-    spread = float(draws.std(ddof=1)) if len(draws) > 1 else 100
+    one_box = math.hypot(*[100 / count for count in boxes]) / len(boxes) ** 1.5
+    spread = math.sqrt(deviations @ deviations / (len(draws) - 1)) if len(draws) > 1 else 100
     margin = math.hypot(_NORMAL * spread, _NORMAL * _UNSEEN_BOXES * one_box, *other_margins)
     low, high = min(value, unbiased) - margin, max(value, unbiased) + margin
     return Estimate(value, max(low, -100 if difference else 0), min(high, 100))
@@ -137,3 +138,9 @@ def _weighted(runs: Sequence[Draws], weights: Sequence[float]) -> Draws:
     difference = min(weights) < 0 or any(run.difference for run in runs)
     scores = Scores(first.scores.protocol, whole)
     return Draws(scores, drawn, first.resamples, first.boxes, difference)
+
+
+def standard_deviation(values: Sequence[float]) -> float:
+    """The sample's. `statistics.stdev` works in fractions, and takes many times as long."""
+    mean = fmean(values)
+    return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1))

@@ -6,7 +6,6 @@ import json
 import mimetypes
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -149,7 +148,8 @@ def _is_link(text: str) -> bool:
 def _result(result: Result) -> Table:
     def figures(estimates: Mapping[str, SeedMean | None]) -> Table:
         return {
-            name: found and list(map(_short, astuple(found))) for name, found in estimates.items()
+            name: found and list(map(_short, vars(found).values()))
+            for name, found in estimates.items()
         }
 
     return vars(result) | {
