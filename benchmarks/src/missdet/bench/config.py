@@ -16,7 +16,7 @@ from missdet.splits.errors import InputError
 
 Table = dict[str, Any]
 Filled = TypeVar("Filled")
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+type_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class UnknownSettingError(InputError):
@@ -55,7 +55,7 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
     named = {f"{key}_" if keyword.iskeyword(key) else key: value for key, value in table.items()}
     values = merge(defaults, named)
     try:
-        return _adapter(kind).validate_python(values, extra="forbid")
+        return type_adapter(kind).validate_python(values, extra="forbid")
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(str(part).rstrip("_") for part in problem["loc"])

@@ -1,7 +1,8 @@
 """What a set's images are, in few enough bytes for an entry to state."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +15,7 @@ from missdet.splits.near_copies import MOST_BITS, differing_bits
 from missdet.splits.thumbnails import thumbnails
 
 _SAMPLED = 64
+Name = TypeVar("Name")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,11 @@ class PixelFacts:
         hashes = (np.frombuffer(bytes.fromhex(each.sample), np.uint64) for each in (self, other))
         bits = differing_bits(*hashes)
         return bool(bits.mean() <= 2 and bits.max() <= MOST_BITS)
+
+
+def differing_sets(own: Mapping[Name, PixelFacts], other: Mapping[Name, PixelFacts]) -> list[Name]:
+    """The sets of `own` that `other` lacks, or has other images for."""
+    return [name for name in own if name not in other or not own[name].agrees_with(other[name])]
 
 
 def exact_pixels(part: Loaded, index: FileIndex) -> tuple[str, str]:

@@ -17,7 +17,7 @@ LEDGER = ".missdet-files.json"
 class OwnFiles:
     """Use it in a `with` block, at whose end the ledger is saved."""
 
-    def __init__(self, folder: Path, of_format_1: Callable[[Path], bool] = lambda _: False) -> None:
+    def __init__(self, folder: Path, of_format_1: Callable[[Path], bool]) -> None:
         """`of_format_1` tells our files in a folder that was written before there were ledgers."""
         self.folder, self.changed = folder, False
         self.digests = read_json(folder / LEDGER)

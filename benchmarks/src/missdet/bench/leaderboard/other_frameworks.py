@@ -96,15 +96,18 @@ def _exported_test(told: Elsewhere, reference: TrackReference, ratios: set[int])
     if not test.images["id"].equals(reference.truth.images["id"]):
         raise InputError(f"--elsewhere: {told.export} has another test set. {remedy}")
     _require_same_images(test, reference.parts["test"], told.export / "test", remedy)
-    for folder in told.export.glob("miss*/[ST][12]"):
+    folders = (
+        each for ratio in sorted(ratios) for each in told.export.glob(f"miss{ratio}/[ST][12]")
+    )
+    exported = {folder: read(folder) for folder in folders}
+    for folder, dataset in exported.items():
         part = reference.parts["source" if folder.name.startswith("S") else "target"]
-        if folder.parent.name in {f"miss{ratio}" for ratio in ratios}:
-            _require_same_images(read(folder), part, folder, remedy)
+        _require_same_images(dataset, part, folder, remedy)
     source, target = (reference.parts[name].dataset for name in ("source", "target"))
     for ratio in sorted(ratios) if told.access in ("unlabelled", "labelled") else ():
         allowed = split(source, target, missing_classes(reference.classes, ratio)).t1.images["id"]
         folder = told.export / f"miss{ratio}" / "T1"
-        if not folder.is_dir() or not set(read(folder).images["id"]) <= set(allowed):
+        if not folder.is_dir() or not set(exported[folder].images["id"]) <= set(allowed):
             raise InputError(f"--elsewhere: {folder} is absent or of another split. {remedy}")
     return test
 

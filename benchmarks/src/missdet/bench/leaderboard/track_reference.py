@@ -5,7 +5,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from missdet.bench.data.file_index import FileIndex
-from missdet.bench.data.pixels import PixelFacts, pixel_facts
+from missdet.bench.data.pixels import PixelFacts, differing_sets, pixel_facts
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.leaderboard.entry import SetFacts, SetName, SplitFacts
@@ -47,10 +47,7 @@ class TrackReference:
 
     def other_pixels(self, stated: Mapping[SetName, PixelFacts]) -> list[str]:
         """The sets whose images are not these."""
-        own = self.pixels
-        return [
-            name for name in own if name not in stated or not own[name].agrees_with(stated[name])
-        ]
+        return list(differing_sets(self.pixels, stated))
 
     def _split(self, ratio: int) -> SplitFacts:
         gone = missing_classes(self.classes, ratio)

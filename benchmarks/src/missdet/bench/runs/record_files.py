@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from missdet.adapters.atomic_files import replacing
-from missdet.bench.config import Table
+from missdet.bench.config import Table, type_adapter
 from missdet.bench.files.checks import read_json
 from missdet.splits.errors import InputError
 
@@ -17,7 +16,6 @@ FORMAT = 2
 """The version of an output folder's layout, of its records and of its weights."""
 
 Record = TypeVar("Record")
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def read_record(kind: type[Record], file: Path, current: Callable[[Table], Table]) -> Record | None:
@@ -27,7 +25,7 @@ def read_record(kind: type[Record], file: Path, current: Callable[[Table], Table
     if table.get("format") not in range(1, FORMAT + 1):
         raise InputError(f"{file} has format {table.get('format')}, not {FORMAT}. Upgrade missdet.")
     try:
-        return _adapter(kind).validate_python(current(table))
+        return type_adapter(kind).validate_python(current(table))
     except (ValidationError, LookupError, TypeError, AttributeError):
         return None
 

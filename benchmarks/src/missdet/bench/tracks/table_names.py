@@ -50,7 +50,9 @@ def check_table_names(track: Track, methods: Collection[str], detectors: Collect
             continue
         if name in (*methods, *_SECTIONS):
             raise InputError(f"{has} [with.{name}], but `with` takes a detector's name first.")
-        meant = same_word(name, detectors) or slip_for(name, detectors)
-        if meant := detector_name(name) if detector_name(name) != name else meant:
+        meant = detector_name(name)
+        if meant == name:
+            meant = same_word(name, detectors) or slip_for(name, detectors)
+        if meant:
             raise InputError(f"{has} [with.{name}]. Write [with.{meant}].")
         log.warning("%s [with.%s], for a detector that is not in this run.", has, name)

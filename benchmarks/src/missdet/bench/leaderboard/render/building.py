@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from missdet.adapters.atomic_files import replacing
-from missdet.bench.data.pixels import PixelFacts
+from missdet.bench.data.pixels import PixelFacts, differing_sets
 from missdet.bench.leaderboard.entry import SetName, entry_folders, read_entry, slug
 from missdet.bench.leaderboard.render import tables
 from missdet.bench.leaderboard.render.boards import Board, arrange
@@ -96,4 +96,4 @@ def _files(boards: Sequence[Board], published: Published) -> dict[str, str]:
 
 
 def _same_pixels(one: Mapping[SetName, PixelFacts], other: Mapping[SetName, PixelFacts]) -> bool:
-    return one.keys() == other.keys() and all(one[name].agrees_with(other[name]) for name in one)
+    return one.keys() == other.keys() and not differing_sets(one, other)
