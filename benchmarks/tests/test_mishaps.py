@@ -199,8 +199,8 @@ def test_editing_a_method_renames_only_its_stages_and_those_after(tiny, monkeypa
         file.write("EDITED = True\n")
     code = (
         "import pickle, sys; sys.path.insert(0, 'copy')\n"
-        "from missdet.bench.matrix import _Work, stages_of\n"
-        "print(*(s.name for s in stages_of(_Work(pickle.load(sys.stdin.buffer)).cells)))"
+        "from missdet.bench.matrix import _planned, stages_of\n"
+        "print(*(s.name for s in stages_of(_planned(pickle.load(sys.stdin.buffer)).cells)))"
     )
     rows = f"{ROWS},+dcip,cdg"
     request = pickle.dumps(tiny.request(rows))

@@ -80,7 +80,7 @@ def test_ultralytics_loads_every_box_and_leaves_the_originals_alone(pictured, sn
     write(dataset, tmp_path / "out", "yolo")
     (tmp_path / "config").mkdir()
     offline = {
-        "YOLO_OFFLINE": "1",
+        "YOLO_OFFLINE": "true",
         "YOLO_AUTOINSTALL": "0",
         "YOLO_CONFIG_DIR": str(tmp_path / "config"),
         "OMP_NUM_THREADS": "1",

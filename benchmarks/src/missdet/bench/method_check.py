@@ -90,7 +90,8 @@ def _cells(request: Request, changes: Sequence[str], out: Output) -> list[Cell]:
     changes = [*changes, *(f"{key}={steps}" for key, steps in short.items() if key not in given)]
     parts = load_parts(track, None, out.generated)
     data = TrackData(track, parts, FileIndex(out.file_index))
-    cells = Matrix(replace(request, changes=changes), track).cells(data.classes, data.grant)
+    matrix = Matrix(replace(request, changes=changes), track)
+    cells = matrix.cells(data.classes, matrix.missing.sets(data.sets["target"]), data.grant)
     check_settings(stages_of(cells))
     check_detectors(stages_of(cells))
     for name in "source", "target":
@@ -101,7 +102,7 @@ def _cells(request: Request, changes: Sequence[str], out: Output) -> list[Cell]:
 def _small(track: Track) -> Track:
     source, target, test = (
         replace(part, render=part.render and replace(part.render, images=IMAGES))
-        for part in (track.source, track.target, track.test)
+        for part in (track.source, track.target, track.parts["test"])
     )
     return replace(track, source=source, target=target, dev=None, test=test, base="source-only")
 

@@ -13,6 +13,7 @@ from missdet.adapters.declaration import Access
 from missdet.adapters.settings import Augment
 from missdet.bench.code_hash import require_unedited
 from missdet.bench.config import Table, fill, without_defaults
+from missdet.bench.data.missing_sets import MissingChoice, MissingSet
 from missdet.bench.data.samples import Grant
 from missdet.bench.engines.cluster import Cluster
 from missdet.bench.families.catalogue import detector_names, find_detector
@@ -29,7 +30,7 @@ from missdet.bench.runs.stage import TRAINING, Stage, stage_code, weights_digest
 from missdet.bench.tracks.table_names import check_table_names
 from missdet.bench.tracks.track import Track
 from missdet.detectors.families import Interface
-from missdet.splits import InputError, missing_classes, parse_matrix
+from missdet.splits import InputError
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ class Request:
 
     track: str = "demo"
     matrix: str | None = None  # by default, the track's
+    rule: str | None = None  # by default, the track's
+    rule_seed: int | None = None
     methods: str | None = None  # by default, the track's rows
     detector: str | None = None  # by default, the track's
     seeds: str = "0"
@@ -66,8 +69,8 @@ class Matrix:
 
     def __init__(self, request: Request, track: Track) -> None:
         self.request, self.track = request, track
-        matrix = track.matrix if request.matrix is None else request.matrix
-        self.ratios, self.seeds = parse_matrix(matrix), parse_seeds(request.seeds)
+        self.missing = MissingChoice.read(track, request.matrix, request.rule, request.rule_seed)
+        self.seeds = parse_seeds(request.seeds)
         rows = ",".join(track.rows) if request.methods is None else request.methods
         self.chains = parse_chains(rows, track.base, track.methods)
         self.sweeps = parse_sweeps(request.changes, self.chains)
@@ -127,6 +130,16 @@ class Matrix:
         for name, fault in faults.items():
             log.warning("Left out %s: %s.", name, fault)
 
+    def require_labels_unused(self) -> None:
+        """For a target that has none."""
+        for chain in self.chains:
+            if chain.access in ("labelled", "oracle"):
+                raise InputError(
+                    f"{chain.name} needs the target's labels, and it has none: it would learn "
+                    "every object there as background. Label some of its images, or choose a "
+                    "method that does without, such as unbiased-teacher."
+                )
+
     def _models(self, method: Method, download: bool) -> tuple[PretrainedModel, ...]:
         found = {name: fetch_model(method, name, download) for name in method.declared.models}
         self.absent_models += [f"the model {name}" for name, model in found.items() if not model]
@@ -135,6 +148,7 @@ class Matrix:
     def cells(
         self,
         classes: tuple[str, ...],
+        missing_sets: Sequence[MissingSet],
         grant: Callable[[Access, tuple[str, ...]], Grant],
         download: bool = True,
     ) -> list[Cell]:
@@ -150,7 +164,6 @@ class Matrix:
         for method in dict.fromkeys(method for chain in self.chains for method in chain.methods):
             require_unedited(method.file, family.file, TRAINING)
             models[method] = self._models(method, download)
-        gone = {ratio: missing_classes(classes, ratio) for ratio in self.ratios}
         for chain in self.chains:
             for label, changes in variants(self.sweeps, chain).items():
                 detector = self._specify(changes)[0]
@@ -161,7 +174,7 @@ class Matrix:
                     each: resolved_settings(each, table, self.inspections)
                     for each, table in tables.items()
                 }
-                for ratio, seed in product(self.ratios, self.seeds):
+                for missing, seed in product(missing_sets, self.seeds):
                     stages: list[Stage] = []
                     for method in chain.methods:
                         stage = Stage(
@@ -174,14 +187,14 @@ class Matrix:
                             augment=augment,
                             classes=classes,
                             seed=seed,
-                            grant=grant(method.declared.access, gone[ratio]),
+                            grant=grant(method.declared.access, missing.classes),
                             code=stage_code(method, family),
                             parent=stages[-1].name if stages else None,
                         )
                         stages.append(known.setdefault(stage.name, stage))
-                    on = self.request.on
+                    on, ratio = self.request.on, missing.ratio
                     key = Key(track.name, self.detector.name, chain.name, label, ratio, seed, on)
-                    cells.append(Cell(key, chain, gone[ratio], tuple(stages)))
+                    cells.append(Cell(key, chain, missing, tuple(stages)))
         return cells
 
 

@@ -106,12 +106,21 @@ def write_predictions(
         list(pool.map(save, files))
 
 
-def draw(image: Image.Image, boxes: pl.DataFrame, classes: Sequence[str]) -> Image.Image:
-    """The image at a size that can be read, with its boxes in their classes' colours."""
+def draw(
+    image: Image.Image,
+    boxes: pl.DataFrame,
+    classes: Sequence[str],
+    frame: tuple[float, float] | None = None,
+) -> Image.Image:
+    """The image at a size that can be read, with its boxes in their classes' colours.
+
+    `frame` is the size that the boxes are in, where the image is a smaller copy.
+    """
     side = min(max(*image.size, _SIDES[0]), _SIDES[1])
     scale = side / max(image.size)
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     picture = image.resize(size, Image.Resampling.BILINEAR)
+    scale = side / max(frame or image.size)
     pen, font = ImageDraw.Draw(picture), _font(side // 45)
     for label, score, *corners in boxes.sort("score")["label", "score", *CORNERS].iter_rows():
         x1, y1, x2, y2 = (scale * value for value in corners)

@@ -4,24 +4,82 @@
 import pkgutil
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from missdet.splits.command import new_app, run_app
+from missdet.splits.command import new_app, run_app, spread
 from missdet.splits.errors import InputError
+
+if TYPE_CHECKING:
+    from missdet.bench.engines.cluster import Cluster
 
 DATA = Option(envvar="MISSDET_DATA", help="The folder of data sets.")
 DataFolder = Annotated[Path | None, DATA]
+RuleName = Annotated[
+    str | None,
+    Option(
+        metavar="paper|random|rarest",
+        help="What a ratio removes: the last classes by name, a draw, or the target's rarest.",
+    ),
+]
+RuleSeed = Annotated[int | None, Option(help="For --rule random; 0 by default.")]
+
+# Where the stages train.
+Devices = Annotated[
+    str | None, Option(help="Such as cpu or 0,2. By default every visible GPU, else the CPU.")
+]
+Workers = Annotated[int, Option(help="Stages at a time on each device.")]
+SaveSeconds = Annotated[float, Option(min=0, help="Between saves within a stage.")]
+Engine = Annotated[str, Option(help="local, or slurm for a job for each stage.")]
+SlurmFile = Annotated[Path | None, Option(help="A TOML file of SLURM settings.")]
+ForSlurm = Annotated[str | None, Option(help="For SLURM.")]
+JobTime = Annotated[str | None, Option(help="Of a SLURM job; 4:00:00 by default.")]
+JobGpus = Annotated[str | None, Option(help="Of a SLURM job: 0, 1 or TYPE:1.")]
+Wait = Annotated[bool, Option("--wait", help="Stay until SLURM's jobs have ended.")]
 
 
 def main() -> None:
     app = new_app("Cross-domain object detection with classes missing in the target domain.")
     for module in pkgutil.iter_modules(__path__):
         app.add_typer(import_module(f"{__name__}.{module.name}").app)
-    run_app(app, sys.argv[1:])
+    run_app(app, spread(sys.argv[1:]))
+
+
+def chosen_cluster(
+    engine: str, file: Path | None, devices: str | None, workers: int, **job: str | None
+) -> "Cluster | None":
+    """None for the local engine."""
+    from missdet.bench.engines.cluster import load_cluster
+
+    if engine not in ("local", "slurm"):
+        raise InputError(f"--engine: there is no engine '{engine}'. Use local or slurm.")
+    if engine == "local" and any([file, *job.values()]):
+        raise InputError("--slurm, --partition, --account, --time and --gpus need --engine slurm.")
+    if engine == "slurm" and (devices or workers != 1):
+        raise InputError("--devices and --workers are for --engine local. For SLURM, use --gpus.")
+    return load_cluster(file, **job) if engine == "slurm" else None
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        raise
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def parse_ratio(text: str | None) -> int | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from missdet.bench.cli import DATA
+from missdet.bench.cli import DATA, RuleName, RuleSeed
 from missdet.splits.choices import Format, ImageMode
 
 if TYPE_CHECKING:
@@ -43,12 +43,21 @@ def fetch(
 
 
 @app.command()
-def check(track: TrackName, data: Root = Path()) -> None:
+def check(
+    track: TrackName,
+    data: Root = Path(),
+    matrix: Annotated[str | None, Option(help="As for bench. By default, the track's.")] = None,
+    rule: RuleName = None,
+    rule_seed: RuleSeed = None,
+) -> None:
     """Compare the files with the official counts, and make the checks that bench makes."""
+    from missdet.bench.data.missing_sets import MissingChoice
     from missdet.bench.data.survey import check
     from missdet.bench.tracks.track import load_track
 
-    findings, sets = check(load_track(track), data.expanduser())
+    loaded = load_track(track)
+    choice = MissingChoice.read(loaded, matrix, rule, rule_seed)
+    findings, sets = check(loaded, data.expanduser(), choice)
     _print_findings(findings)
     if not sets:
         sys.exit(f"Name the data folder with --data, or run: missdet data fetch {track}")
@@ -62,7 +71,12 @@ def export(
     track: TrackName,
     out: Annotated[Path, Option(help="A new folder, or an earlier export to replace.")],
     data: Root = Path(),
-    matrix: Annotated[str, Option(help="Such as miss20 or miss10..50.")] = "miss20",
+    matrix: Annotated[
+        str | None,
+        Option(help="miss20, unless the track names its classes; miss10..50; or names: cat,dog."),
+    ] = None,
+    rule: RuleName = None,
+    rule_seed: RuleSeed = None,
     format: Annotated[Format, Option(help="The annotations' format.")] = "coco",
     images: Annotated[ImageMode, Option(help="Generated images are never linked.")] = "link",
 ) -> None:
@@ -70,7 +84,9 @@ def export(
     from missdet.bench.data.export import export
     from missdet.bench.tracks.track import load_track
 
-    counts = export(load_track(track), data.expanduser(), out, matrix, format, images)
+    counts = export(
+        load_track(track), data.expanduser(), out, matrix, format, images, rule, rule_seed
+    )
     for name, count in counts.items():
         print(f"{out / name}: {count:,} images" if count else f"{name} is empty")
 

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from missdet.bench.code_hash import code_digest
 from missdet.bench.files.checks import stamps
+from missdet.bench.files.own_files import LEDGER
 from missdet.bench.files.parquet import read_parquet, whole_parquet, write_parquet
 from missdet.bench.hashing import digest
 from missdet.splits import Dataset, InputError, cityscapes, read
-from missdet.splits.reading import locate
+from missdet.splits.image_folders import read_images
+from missdet.splits.reading import NotADatasetError, locate
 
 
 def absent_path(root: Path, file: str) -> str | None:
@@ -55,7 +57,12 @@ class Lists:
     def _read(self, file: str) -> Dataset:
         path, split = locate(spec := _spec(self.root, file))
         if self.store is None or not (path / "gtFine").is_dir():
-            return read(spec)
+            try:
+                return read(spec)
+            except NotADatasetError:
+                if split is None and path.is_dir() and (bare := read_images(path, LEDGER)):
+                    return bare
+                raise
         folder = self.store / digest(
             str(path), split, _state(path), code_digest(cityscapes.__name__)
         )

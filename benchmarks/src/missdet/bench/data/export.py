@@ -7,10 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.tracks.track import Track
-from missdet.splits import Dataset, missing_classes, parse_matrix, split, writing, wrong_sizes
+from missdet.splits import Dataset, split, writing, wrong_sizes
 from missdet.splits.choices import Format, ImageMode
 from missdet.splits.output import output_folder
 
@@ -19,19 +20,23 @@ def export(
     track: Track,
     root: Path,
     out: Path,
-    matrix: str = "miss20",
+    matrix: str | None = None,
     format: Format = "coco",
     images: ImageMode = "link",
+    rule: str | None = None,
+    rule_seed: int | None = None,
 ) -> dict[str, int]:
     """Write `missN/S1`, `S2` and `T1`, `dev` and `test`, and give the images in each.
 
+    `matrix` is by default the track's named classes, whose folder is `named`, or else miss20.
     An empty set gets no folder. Generated images have no lasting place to link to, so are copied.
     """
-    ratios = parse_matrix(matrix)
+    matrix = "miss20" if matrix is None and not track.missing else matrix
+    choice = MissingChoice.read(track, matrix, rule, rule_seed)
     with tempfile.TemporaryDirectory() as scratch:
         parts = load_parts(track, root, Path(scratch))
         data = TrackData(track, parts, FileIndex())
-        folders = _folders(data, ratios)
+        folders = _folders(data, choice)
         with output_folder(out, data.digests) as staging:
             for name, part in parts.items():
                 part.make_files()
@@ -45,14 +50,15 @@ def export(
     return {folder: len(ids) for folder, (_, ids) in folders.items()}
 
 
-def _folders(data: TrackData, ratios: list[int]) -> dict[str, tuple[str, pl.Series]]:
+def _folders(data: TrackData, choice: MissingChoice) -> dict[str, tuple[str, pl.Series]]:
     """Each folder's set and images. The split comes first, since YOLO drops crowd boxes."""
     folders = {}
-    for ratio in ratios:
-        cut = split(data.sets["source"], data.sets["target"], missing_classes(data.classes, ratio))
-        folders[f"miss{ratio}/S1"] = "source", cut.s1.images["id"]
-        folders[f"miss{ratio}/S2"] = "source", cut.s2.images["id"]
-        folders[f"miss{ratio}/T1"] = "target", cut.t1.images["id"]
+    for missing in choice.sets(data.sets["target"]):
+        cut = split(data.sets["source"], data.sets["target"], missing.classes)
+        name = "named" if choice.names else missing.name
+        folders[f"{name}/S1"] = "source", cut.s1.images["id"]
+        folders[f"{name}/S2"] = "source", cut.s2.images["id"]
+        folders[f"{name}/T1"] = "target", cut.t1.images["id"]
     scored = [name for name in ("dev", "test") if name in data.sets]
     return folders | {name: (name, data.sets[name].images["id"]) for name in scored}
 

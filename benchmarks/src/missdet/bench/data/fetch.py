@@ -94,14 +94,14 @@ def _unpack(file: Path, candidates: list[Archive], root: Path) -> None:
             shutil.unpack_archive(file, name, filter=None if file.suffix == ".zip" else "data")
         except _DAMAGED as error:
             raise InputError(f"{file} cannot be unpacked ({error}). Download it again.") from None
-        archive = next((a for a in candidates if Path(name, a.holds).exists()), None)
-        if archive is None:
-            raise InputError(
-                f"{file} is none of this track's archives, which hold "
-                f"{some(a.holds for a in candidates)}. Unpack it into {root} yourself."
-            )
-        (root / archive.into).mkdir(exist_ok=True)
-        _move_new(Path(name), root / archive.into)
+        for archive in candidates:
+            if content := archive.content(Path(name)):
+                (root / archive.into).mkdir(exist_ok=True)
+                return _move_new(content, root / archive.into)
+    raise InputError(
+        f"{file} is none of this track's archives, which hold "
+        f"{some(a.holds for a in candidates)}. Unpack it into {root} yourself."
+    )
 
 
 def _move_new(source: Path, target: Path) -> None:

@@ -29,7 +29,8 @@ def without_leaks(
     shown = {name: [origins[path] for path in each.images["path"]] for name, each in sets.items()}
     cleaned = dict(sets)
     for name in [name for name in ("dev", "source", "target") if name in sets]:
-        scored = ["test"] if name == "dev" or "dev" not in sets else ["test", "dev"]
+        if not (scored := [other for other in ("test", "dev") if other in sets and other != name]):
+            continue
         held_out = [origin for other in scored for origin in shown[other]]
         contents = {origin.content for origin in held_out}
         own = dict(zip(sets[name].images["id"], shown[name], strict=True))

@@ -11,12 +11,18 @@ from missdet.splits import Dataset
 @dataclass(frozen=True, kw_only=True)
 class Archive:
     name: str
+    top: str = ""  # a pattern for the one folder that all of it lies in, which is left off
     into: str = ""  # where it is unpacked, within the data folder
     holds: str  # a path in it that tells it from the others
     md5: str | None = None
     urls: tuple[str, ...] = ()  # tried in turn; none where the user must get it
     obtain: str
     terms: str
+
+    def content(self, unpacked: Path) -> Path | None:
+        """The folder that has what it `holds`, if what was unpacked is this archive."""
+        folders = unpacked.glob(self.top) if self.top else [unpacked]
+        return next((folder for folder in folders if (folder / self.holds).exists()), None)
 
 
 @dataclass(frozen=True, kw_only=True)

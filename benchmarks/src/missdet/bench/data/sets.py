@@ -85,6 +85,7 @@ def spanned(dataset: Dataset, part: Part) -> Dataset:
 
 def _chosen(name: str, part: Part, lists: Lists, partial: bool) -> Dataset:
     """The images that a set takes from its files."""
+    _refuse_unlabelled(name, {file: lists.read(file) for file in part.files})
     for file in part.files:
         if part.span and not partial and part.span[1] > (count := len(lists.read(file))):
             raise InputError(
@@ -99,6 +100,18 @@ def _chosen(name: str, part: Part, lists: Lists, partial: bool) -> Dataset:
         )
     images = dataset.images.drop_nulls("path") if partial else dataset.images
     return dataset.subset(set(images["id"]) - set(part.leave_out))
+
+
+def _refuse_unlabelled(name: str, files: dict[str, Dataset]) -> None:
+    """Beside labelled images, those of a bare folder would be taken to show nothing."""
+    bare = [file for file, dataset in files.items() if len(dataset) and not dataset.classes]
+    if bare and name != "target":
+        raise InputError(f"[{name}]: {bare[0]} has no labels. Only the target may lack them.")
+    if bare and any(len(dataset.boxes) for dataset in files.values()):
+        raise InputError(
+            f"[target]: {bare[0]} has no labels and the others do, so its objects would be learnt "
+            "as background. Leave out either kind."
+        )
 
 
 def _with_classes(dataset: Dataset, classes: tuple[str, ...], part: Part, name: str) -> Dataset:

@@ -8,8 +8,10 @@ import polars as pl
 
 from missdet.bench.data.annotations import Lists, absent_path
 from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.data.official import official
 from missdet.bench.data.sets import assemble, spanned
+from missdet.bench.data.split_checks import checked_sets
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.tracks.track import Track
 from missdet.splits import Dataset, InputError
@@ -29,7 +31,9 @@ def survey(track: Track, lists: Lists) -> list[ListStatus]:
     return [_finding(track, lists, file) for file in track.files]
 
 
-def check(track: Track, root: Path) -> tuple[list[ListStatus], dict[str, Dataset]]:
+def check(
+    track: Track, root: Path, choice: MissingChoice | None = None
+) -> tuple[list[ListStatus], dict[str, Dataset]]:
     """The survey and, if it finds no problem, the sets as `bench` would use them."""
     findings = survey(track, lists := Lists(root))
     if any(finding.problem for finding in findings):
@@ -38,6 +42,7 @@ def check(track: Track, root: Path) -> tuple[list[ListStatus], dict[str, Dataset
         parts = assemble(track, lists, Path(scratch))
         data = TrackData(track, parts, FileIndex())
     data.warn_of_bad_boxes()
+    checked_sets(data, choice or MissingChoice.read(track), "test")
     return findings, data.sets
 
 

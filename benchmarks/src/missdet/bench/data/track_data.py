@@ -1,6 +1,8 @@
 """A track's data, checked and cleaned, and the share of it that each kind of access gets."""
 
+import copy
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -15,12 +17,19 @@ from missdet.bench.data.pixels import exact_pixels
 from missdet.bench.data.samples import Grant, Samples
 from missdet.bench.hashing import digest
 from missdet.bench.tracks.track import Track
-from missdet.evalkit.counts import boxes_to_find
 from missdet.splits import Dataset, InputError, split, wrong_sizes
 from missdet.splits.dataset import IMAGE_SCHEMA
 from missdet.splits.errors import some
 
 log = logging.getLogger(__name__)
+
+
+class WrongSizeError(InputError):
+    """`fault` is the message without the remedy that only a track file offers."""
+
+    def __init__(self, fault: str, key: str) -> None:
+        super().__init__(f"{fault}, or write {key}.")
+        self.fault = f"{fault}."
 
 
 class TrackData:
@@ -74,35 +83,16 @@ class TrackData:
             if name in ("source", "target", on)
         }
 
-    def unscored(self, missing: tuple[str, ...], on: str) -> tuple[str, ...]:
-        """Those of the missing classes that have no box to find, and so are in no mean."""
-        scored = boxes_to_find(self.sets[on], self.track.protocol)
-        return tuple(name for name in missing if name not in scored)
+    @property
+    def target_is_labelled(self) -> bool:
+        return not self.sets["target"].boxes.is_empty()
 
-    def check_split(self, ratio: int, missing: tuple[str, ...], on: str) -> None:
-        """Refuse a split that cannot measure what it is for, and warn of one that does in part."""
-        if not missing:
-            return
-        source, target = (set(self.sets[name].boxes["label"]) for name in ("source", "target"))
-        unlearnt, unscored = [n for n in missing if n not in source], self.unscored(missing, on)
-        remedy = "Choose another ratio, or leave such classes out of the track's `classes`."
-        if len(unlearnt) == len(missing):
-            raise InputError(
-                f"miss{ratio}: the source has no box of {some(missing)}, so S2 is empty. {remedy}"
-            )
-        if len(unscored) == len(missing):
-            raise InputError(
-                f"miss{ratio}: [{on}] has no box of {some(missing)}, so no missing class can be "
-                f"scored. {remedy}"
-            )
-        if unlearnt:
-            log.warning("miss%d: the source has no box of %s to learn from.", ratio, some(unlearnt))
-        if unscored:
-            log.warning(
-                "miss%d: no mean covers %s, with no box in [%s].", ratio, some(unscored), on
-            )
-        if target.isdisjoint(missing):
-            log.warning("miss%d: T2 is empty, so upper-bound sees no missing class either.", ratio)
+    def with_target(self, ids: Iterable[str]) -> "TrackData":
+        """The same with only these of the target's images."""
+        fewer = copy.copy(self)
+        fewer.sets = self.sets | {"target": self.sets["target"].subset(ids)}
+        fewer.grant, fewer.samples = cache(fewer._grant), cache(fewer._whole)
+        return fewer
 
     def warn_of_bad_boxes(self) -> None:
         for name in "source", "target":
@@ -121,13 +111,12 @@ class TrackData:
             pl.col("label").cast(pl.Enum(self.classes)).to_physical(),
             pl.col("x1", "y1", "x2", "y2").round(2),
         )
-        paths = images["path"].to_list()
-        return Samples(
-            paths,
-            [self.digests[path] for path in paths],
-            images.select("width", "height").to_numpy(order="c"),
-            rows.to_numpy(order="c").astype(np.float32),
-        )
+        return replace(self.unlabelled(images), boxes=rows.to_numpy(order="c").astype(np.float32))
+
+    def unlabelled(self, images: pl.DataFrame) -> Samples:
+        """For rows of any of the sets' `images`."""
+        paths, sizes = images["path"].to_list(), images.select("width", "height")
+        return Samples(paths, [self.digests[p] for p in paths], sizes.to_numpy(order="c"), None)
 
     def _grant(self, access: Access, missing: tuple[str, ...]) -> Grant:
         source = {"source": self.samples("source")}
@@ -161,10 +150,10 @@ def _examined(name: str, dataset: Dataset, reduced: bool, index: FileIndex) -> p
     wrong = wrong_sizes(dataset.subset(images.filter(differ)["id"]))
     for row in wrong.filter(~(pl.col("reduced") & reduced)).iter_rows(named=True):
         hint = "reduced = true" if row["reduced"] else f'leave_out = ["{row["id"]}"]'
-        raise InputError(
-            "{path} is {file_width}x{file_height}, but its annotation states {width:g}x{height:g}. "
-            "Correct one of the two, or write {hint} in [{name}].".format(
-                **row, hint=hint, name=name
-            )
+        sizes = (
+            "{path} is {file_width}x{file_height}, but its annotation states {width:g}x{height:g}"
+        )
+        raise WrongSizeError(
+            f"{sizes.format(**row)}. Correct one of the two", f"{hint} in [{name}]"
         )
     return images

@@ -16,7 +16,7 @@ from missdet.bench.runs.status import Failure
 from missdet.bench.worker.stopping import Stop, Stopped
 
 
-def work(job: Job, cluster: Cluster, recorder: Recorder) -> None:
+def work(job: Job, cluster: Cluster, recorder: Recorder | None) -> None:
     """Do the job and score its cells. Any status but 0 keeps the jobs after it from starting."""
     os.environ.setdefault("OMP_NUM_THREADS", str(cluster.cpus))
     os.environ.setdefault("HF_HUB_OFFLINE", "1")  # the weights were fetched before submission
@@ -24,8 +24,9 @@ def work(job: Job, cluster: Cluster, recorder: Recorder) -> None:
     try:
         with (stop := Stop()).on(out_of_time, signal.SIGTERM):
             failure = _attempt(job, "cuda:0" if cluster.on_gpu else "cpu", stop)
-            recorder.settle(job.stage.name, failure)
-            write_results(job.out)
+            if recorder:
+                recorder.settle(job.stage.name, failure)
+                write_results(job.out)
     except Stopped:
         # SIGTERM comes from scancel, or from a pre-emption, after which SLURM itself requeues.
         restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))

@@ -56,7 +56,7 @@ def is_queued(job: Job, queued: list[Queued]) -> bool:
 
 
 def submit(
-    jobs: Sequence[Job], queued: list[Queued], cluster: Cluster, recorder: Recorder
+    jobs: Sequence[Job], queued: list[Queued], cluster: Cluster, recorder: Recorder | None
 ) -> tuple[dict[str, Queued], dict[str, Failure]]:
     """Submit what is not in the queue. By stage, give each job, and how the last one failed."""
     placed: dict[str, Queued] = {}
@@ -76,7 +76,7 @@ def submit(
     return placed, failures
 
 
-def _sbatch(job: Job, after: list[Queued], cluster: Cluster, recorder: Recorder) -> str:
+def _sbatch(job: Job, after: list[Queued], cluster: Cluster, recorder: Recorder | None) -> str:
     options = {"time": cluster.time, "requeue": True, "kill-on-invalid-dep": "yes"}
     options |= {"gres": f"gpu:{cluster.gpus}"} if cluster.on_gpu else {}
     options |= {name: value for name, value in cluster.sbatch.items() if value is not False}

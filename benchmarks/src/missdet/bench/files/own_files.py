@@ -1,7 +1,7 @@
 """Writing into a folder that the user may keep files in too, without replacing any of theirs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,7 +17,9 @@ LEDGER = ".missdet-files.json"
 class OwnFiles:
     """Use it in a `with` block, at whose end the ledger is saved."""
 
-    def __init__(self, folder: Path, of_format_1: Callable[[Path], bool]) -> None:
+    def __init__(
+        self, folder: Path, of_format_1: Callable[[Path], bool] = lambda file: False
+    ) -> None:
         """`of_format_1` tells our files in a folder that was written before there were ledgers."""
         self.folder, self.changed = folder, False
         self.digests = read_json(folder / LEDGER)
@@ -30,8 +32,11 @@ class OwnFiles:
 
     def __exit__(self, *_: object) -> None:
         if self.changed:
-            with replacing(self.folder / LEDGER) as partial:
-                partial.write_text(json.dumps(self.digests, indent=1, sort_keys=True))
+            self.save()
+
+    def save(self) -> None:
+        with replacing(self.folder / LEDGER) as partial:
+            partial.write_text(json.dumps(self.digests, indent=1, sort_keys=True))
 
     def require(self, names: Iterable[str]) -> None:
         """Refuse unless each is absent, or is as missdet left it."""
@@ -56,3 +61,13 @@ class OwnFiles:
                 f"{self.folder} cannot be written: {error.strerror}. Name another folder."
             ) from None
         self.digests[name], self.changed = content, True
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as file:
+            file.write_text(text, encoding="utf-8")
+
+    def remove(self, names: Sequence[str]) -> None:
+        self.require(names)
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+            self.changed |= self.digests.pop(name, None) is not None

@@ -6,17 +6,20 @@ from collections.abc import Callable, Collection
 from operator import attrgetter
 from pathlib import Path
 
+from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.leaderboard.entry import slug
 from missdet.bench.leaderboard.series import Series, read_series
 from missdet.bench.leaderboard.track_reference import TrackReference
+from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.experiment import DataCheck
-from missdet.bench.tracks.track import built_in_tracks, load_track
+from missdet.bench.tracks.track import Track, built_in_tracks, load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
 
 log = logging.getLogger(__name__)
 
 _data_keys = attrgetter("parts", "classes", "protocol", "partial")
+_split_keys = attrgetter("missing", "rule", "rule_seed")
 
 
 def chosen_series(
@@ -59,21 +62,28 @@ def _one_experiment(board: list[Series], check: Callable[[Series], DataCheck]) -
     faults = {}
     for series in board:
         if fault := next(filter(None, map(check(series).difference, series.cells)), None):
-            faults[series.first.experiment] = f"{series} {fault}"
+            remedy = "Name the runs' data with --data, or run them again"
+            faults[series.first.experiment] = f"{series} {fault}", remedy
+        elif not _has_the_tracks_classes(series.first, check(series).data.track):
+            remedy = "Write `missing` or `rule` in a track file of your own, and run that"
+            faults[series.first.experiment] = f"{series} has other missing classes", remedy
     fitting = sorted({series.first.experiment for series in board} - faults.keys())
     if not fitting:
-        raise InputError(
-            f"{min(faults.values())}. Name the runs' data with --data, or run them again."
-        )
+        raise InputError("{}. {}.".format(*min(faults.values())))
     if len(fitting) > 1:
         raise InputError(
             f"The runs on {board[0].first.track} are from track files with different settings, or "
             "from different versions of missdet. Choose one --experiment of results.csv: "
             f"{some(fitting, 20)}."
         )
-    for experiment, fault in faults.items():
+    for experiment, (fault, _) in faults.items():
         log.warning("Left out the experiment %s: %s.", experiment, fault)
     return [series for series in board if series.first.experiment in fitting]
+
+
+def _has_the_tracks_classes(cell: CellRecord, track: Track) -> bool:
+    own, named = MissingChoice.read(track), cell.missing_classes if cell.rule == "named" else ()
+    return (cell.rule, cell.rule_seed, named) == (own.rule, own.seed, own.names)
 
 
 def _require_whole(series: Series) -> None:
@@ -97,6 +107,11 @@ def require_built_in_data(reference: TrackReference, data: Path | None) -> None:
     if slug(track.name) not in built_in_tracks():
         return
     built_in = load_track(slug(track.name))
+    if _split_keys(track) != _split_keys(built_in):
+        raise InputError(
+            f"Your track is named like {built_in.name}, but has other missing classes. "
+            "Give its file another name, and submit with --track and --experiment."
+        )
     if track.name == built_in.name and _data_keys(track) == _data_keys(built_in):
         return
     try:

@@ -18,6 +18,7 @@ from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import read_records
 from missdet.bench.runs.stage_record import StageRecord
 from missdet.splits import InputError
+from missdet.splits.ratios import spell_names
 
 _series_of = attrgetter("track", "on", "detector", "method", "settings", "experiment")
 
@@ -132,8 +133,15 @@ class Series:
         end = [word for change in cell.settings.split() for word in ("--set", change)]
         if cell.on != "test":
             end += ["--on", cell.on]
+        if cell.rule not in ("paper", "named"):
+            end += ["--rule", cell.rule]
+        if cell.rule_seed:
+            end += ["--rule-seed", str(cell.rule_seed)]
+        named = spell_names(cell.missing_classes) if cell.rule == "named" else ""
         return " && ".join(
-            shlex.join([*start, "--matrix", _listed(ratios, 10, "miss"), "--seeds", seeds, *end])
+            shlex.join(
+                [*start, "--matrix", named or _listed(ratios, 10, "miss"), "--seeds", seeds, *end]
+            )
             for seeds, ratios in by_seeds.items()
         )
 

@@ -1,17 +1,19 @@
 """A track's test set and splits, on which entries are scored and against which they are checked."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.data.pixels import PixelFacts, differing_sets, pixel_facts
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.leaderboard.entry import SetFacts, SetName, SplitFacts
 from missdet.bench.tracks.track import Track
 from missdet.evalkit.counts import boxes_to_find
-from missdet.splits import Dataset, InputError, missing_classes, split
+from missdet.splits import Dataset, InputError, split
 from missdet.splits.relabelling import box_counts
 
 
@@ -50,8 +52,18 @@ class TrackReference:
         return list(differing_sets(self.pixels, stated))
 
     def _split(self, ratio: int) -> SplitFacts:
-        gone = missing_classes(self.classes, ratio)
-        sets = split(self.parts["source"].dataset, self.parts["target"].dataset, gone)
+        source, target = self.parts["source"].dataset, self.parts["target"].dataset
+        choice = replace(MissingChoice.read(self.track), ratios=(ratio,))
+        if choice.rule == "rarest":  # as `bench` counts them, without copies of scored images
+            (missing,) = choice.sets(self.data.sets["target"])
+        else:
+            (missing,) = choice.sets(target)
+        if missing.ratio != ratio:
+            raise InputError(
+                f"The track {self.track.name} names its missing classes, so its one ratio is "
+                f"miss{missing.ratio}, and not miss{ratio}."
+            )
+        sets = split(source, target, gone := missing.classes)
         s1, s2, t1, t2 = map(self._facts, (sets.s1, sets.s2, sets.t1, sets.t2))
         return SplitFacts(
             missing=ratio, missing_classes=gone, sets={"S1": s1, "S2": s2, "T1": t1, "T2": t2}

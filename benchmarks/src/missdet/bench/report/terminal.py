@@ -50,7 +50,7 @@ def _table(results: pl.DataFrame, columns: list[list[int]]) -> Table:
     return table
 
 
-def print_results(results: pl.DataFrame, console: Console) -> None:
+def print_results(results: pl.DataFrame, console: Console, show_classes: bool = False) -> None:
     """One command's results. Ratios that do not fit the terminal go into a further table."""
     title = "{track}, {detector}: AP50 in percent on {on}, protocol {protocol}"
     console.print(title.format(**results.row(0, named=True)))
@@ -66,6 +66,10 @@ def print_results(results: pl.DataFrame, console: Console) -> None:
             count -= 1
         console.print("", _table(results, columns[:count]), sep="\n")
         columns = columns[count:]
+    if show_classes:
+        console.print()
+        for ratio, names in results["missing", "missing_classes"].unique().sort("missing").rows():
+            console.print(f"Missing at miss{ratio}: {names.replace(';', ', ') or 'none'}.")
     unscored = {name for names in results["unscored_classes"] for name in names.split(";") if name}
     if unscored:
         names, on = ", ".join(sorted(unscored)), results["on"][0]

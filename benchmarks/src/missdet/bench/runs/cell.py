@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from missdet.bench.data.missing_sets import MissingSet
 from missdet.bench.methods.catalogue import Chain
 from missdet.bench.runs.stage import Stage
 
@@ -24,7 +25,7 @@ class Key(NamedTuple):
 class Cell:
     key: Key
     chain: Chain
-    missing_classes: tuple[str, ...]
+    missing: MissingSet
     stages: tuple[Stage, ...]  # in the order of training; the last one is scored
 
 

@@ -33,6 +33,8 @@ class CellRecord:
     track_argument: str  # the options that give it
     detector_argument: str
     methods_argument: str
+    rule: str = "paper"  # that chose the missing classes, or "named"
+    rule_seed: int = 0
 
     status: Status
     cause: str | None

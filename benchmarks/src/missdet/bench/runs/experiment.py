@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from missdet.adapters.declaration import ACCESS
 from missdet.bench.config import Table
 from missdet.bench.data.format_1 import as_in_format_1
+from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.hashing import digest
 from missdet.bench.runs.cell_record import CellRecord
@@ -17,12 +18,13 @@ class Experiment:
     data: TrackData
     on: str
     settings: Table  # the track's, without --set and without what only spells out a default
+    choice: MissingChoice
 
     @cached_property
     def name(self) -> str:
         sets = [self.data.samples(name).digest for name in ("source", "target", self.on)]
         scored = self.data.sets[self.on].fingerprint(), self.data.track.protocol
-        return digest(self.settings, self.data.classes, sets, scored)[:8]
+        return digest(self.settings, self.data.classes, sets, scored, *self.choice.identity)[:8]
 
 
 class DataCheck:

@@ -1,6 +1,6 @@
 """The work that is left: stages to train, and detections to make with them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -55,10 +55,12 @@ def label(stage: Stage, cells: Sequence[Cell]) -> str:
     cell = cells[0]
     through = cell.stages[: cell.stages.index(stage) + 1]
     base = max(at for at, each in enumerate(through) if not each.method.declared.plugin)
-    ratios = dict.fromkeys(f"miss{each.key.missing}" for each in cells)
+    ratios = dict.fromkeys(each.missing.name for each in cells)
     words = ["+".join(each.method.name for each in through[base:])]
     words += (
-        [",".join(ratios)] if stage.method.declared.access in ("unlabelled", "labelled") else []
+        [",".join(filter(None, ratios))]
+        if stage.method.declared.access in ("unlabelled", "labelled")
+        else []
     )
     later = tuple(f"{each.method.name}." for each in cell.stages[len(through) :])
     if len({each.key.settings for each in cells}) == 1:
@@ -89,13 +91,12 @@ def to_train(stages: Iterable[Stage], out: Output) -> set[str]:
 
 
 def pending_jobs(
-    cells: Sequence[Cell], out: Output, evaluation: Evaluation, save_seconds: float
+    cells: Sequence[Cell], out: Output, evaluations: Mapping[Stage, Evaluation], save_seconds: float
 ) -> list[Job]:
     """In an order in which each stage follows the one that it starts from."""
-    scored = {cell.stages[-1] for cell in cells}
     jobs, redone = [], to_train(stages_of(cells), out)
     for stage, text in labels(cells).items():
-        on = evaluation if stage in scored else None
+        on = evaluations.get(stage)
         needs = stage.parent if stage.parent in redone else None
         if stage.name in redone or (on and not out.detected(stage.name, on.name)):
             jobs.append(Job(stage, out, on, text, needs, save_seconds, commit()))

@@ -41,6 +41,11 @@ class Stage:
         """The detector's settings, with a weights file known by its content."""
         return self.detector.settings | {"weights": self.pretrained or self.detector.weights}
 
+    @property
+    def cost(self) -> float:
+        """Roughly, in images of plain training."""
+        return images_drawn(self.resolved["schedule"]) * self.method.declared.step_cost
+
     @cached_property
     def inputs(self) -> Table:
         """All that the stage depends on besides the method's name and settings."""
@@ -65,6 +70,11 @@ class Stage:
         """Of its code and settings. A mean over seeds joins only stages of one version."""
         inputs = {k: v for k, v in self.inputs.items() if k not in ("seed", "data", "parent")}
         return digest(self.resolved, inputs)
+
+
+def images_drawn(schedule: Table) -> int:
+    """From each stream."""
+    return schedule["steps"] * schedule["batch"] * schedule["accumulate"]
 
 
 def stage_code(method: Method, family: Family) -> str:

@@ -11,9 +11,11 @@ from missdet.bench.config import Table, fill, merge, read_toml
 from missdet.bench.synthetic.glyphs import Glyphs
 from missdet.evalkit import PROTOCOLS
 from missdet.splits import InputError
+from missdet.splits.choices import Rule
 
 FOLDER = Path(__file__).parent
 PARTS = ("source", "target", "dev", "test")
+_ABOUT_THE_DATA = ("classes", "matrix", "missing", "note", "obtain", "partial", "near_copies")
 DETECTOR_FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>\w+))?\s*")
 
 
@@ -58,9 +60,12 @@ class Track:
     source: Part
     target: Part
     dev: Part | None = None
-    test: Part
+    test: Part | None = None  # a file must have one
     rows: tuple[str, ...] = ("source-only", "unbiased-teacher", "+dcip", "upper-bound")
     matrix: str = "miss10..50"  # unless --matrix is given
+    missing: tuple[str, ...] = ()  # named classes, in place of `matrix`
+    rule: Rule = "paper"  # which classes a ratio removes
+    rule_seed: int = 0  # for the rule "random"
     base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
     detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
     sizing: Table = field(default_factory=dict)  # for every detector
@@ -138,7 +143,15 @@ def track_file(name: str, beside: Path = Path()) -> Path:
 def load_track(name: str, detector: str | None = None) -> Track:
     """A track, with its `[with.DETECTOR]` laid over it where it has one for that detector."""
     file = track_file(name)
-    table = {"name": file.stem, **_table(file, ())}
+    track = track_from({"name": file.stem, **read_track(file)}, file, detector)
+    if track.test is None:
+        raise InputError(f"{file} has no [test]. Add one; `missdet adapt` trains without any.")
+    return track
+
+
+def track_from(table: Table, file: Path, detector: str | None = None) -> Track:
+    """`load_track` for a table from `read_track`. Messages name `file`."""
+    table = dict(table)
     overlays = table.pop("with", {})
     if not isinstance(overlays, dict) or not all(isinstance(t, dict) for t in overlays.values()):
         raise InputError(f"{file}: write `with` as tables, such as [with.yolo11n.schedule].")
@@ -180,7 +193,7 @@ def _liken(tables: Table, file: Path) -> Table:
     return {name: whole(name, (name,)) for name in tables}
 
 
-def _table(file: Path, path: tuple[Path, ...]) -> Table:
+def read_track(file: Path, path: tuple[Path, ...] = ()) -> Table:
     """A file's table, on top of the track that it `extends`."""
     if file.resolve() in path:
         raise InputError(f"{file} extends itself. Name another track.")
@@ -194,11 +207,13 @@ def _table(file: Path, path: tuple[Path, ...]) -> Table:
             part["files"] = [part["files"]]
     if "extends" not in table:
         return table
-    parent = _table(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))
+    parent = read_track(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))
     parent.pop("name", None)
+    if "matrix" in table:
+        parent.pop("missing", None)
     if any(isinstance(table.get(part), dict) and "files" in table[part] for part in PARTS):
         # With data of its own, a track takes only the settings.
-        for key in (*PARTS, "classes", "matrix", "note", "obtain", "partial", "near_copies"):
+        for key in (*PARTS, *_ABOUT_THE_DATA):
             parent.pop(key, None)
     if _detector_argument(table) not in (None, _detector_argument(parent)):
         parent.pop("detector", None)  # its changes were for that detector

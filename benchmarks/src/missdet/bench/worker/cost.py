@@ -8,13 +8,13 @@ from functools import cache
 from typing import NamedTuple
 
 from missdet.adapters.devices import Hardware
-from missdet.bench.config import Table
 from missdet.bench.families.conformance import noise_batch
 from missdet.bench.families.family import DetectorSpec
 from missdet.bench.families.loading import filled
 from missdet.bench.hashing import digest
+from missdet.bench.methods.catalogue import named_methods
 from missdet.bench.runs.output import Output
-from missdet.bench.runs.stage import Stage
+from missdet.bench.runs.stage import Stage, images_drawn
 from missdet.bench.runs.status import read_pulse
 from missdet.bench.worker.preflight import checked_detector, usable_devices
 from missdet.bench.worker.training import stage_settings
@@ -29,14 +29,9 @@ class Cost(NamedTuple):
 
 class _Past(NamedTuple):
     method: str
-    images: int
+    images: float
     seconds: float
     bytes: float
-
-
-def _images(schedule: Table, sets: int) -> int:
-    """Drawn in training, if a method with target data takes a batch from each domain."""
-    return schedule["steps"] * schedule["batch"] * schedule["accumulate"] * min(sets, 2)
 
 
 def _history(out: Output) -> dict[str, list[_Past]]:
@@ -45,18 +40,22 @@ def _history(out: Output) -> dict[str, list[_Past]]:
     for stage in filter(None, (out.record(folder.name) for folder in out.stages.glob("*/"))):
         steps = [out.steps / name for name in stage.steps]
         size = stage.bytes + sum(step.stat().st_size for step in steps if step.exists())
-        images = _images(stage.settings["schedule"], len(stage.data) - 1)
+        known = named_methods().get(stage.method)
+        batches = known.declared.step_cost if known else min(len(stage.data) - 1, 2)
+        images = images_drawn(stage.settings["schedule"]) * batches
         past = _Past(stage.method, images, stage.seconds, size)
         history[digest(stage.family, stage.detector)].append(past)
     return history
 
 
-def _probe(spec: DetectorSpec, classes: int, batch: int, device: str) -> float | None:
+def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: bool) -> float | None:
     """Seconds for each image in a few training passes over noise."""
     hardware, sizing = Hardware.choose(device, spec.precision), filled(spec).sizing
     height = max(sizing.short)
     if hardware.device.type == "cpu" and height > _CPU_SIDE:
-        return None
+        if quick:
+            return None
+        batch = 1
     images, truth = hardware.move(noise_batch(sizing, height, batch))
     detector = copy.deepcopy(checked_detector(spec, classes)).to(hardware.device).train()
     times = []
@@ -70,16 +69,19 @@ def _probe(spec: DetectorSpec, classes: int, batch: int, device: str) -> float |
     return min(times) / batch
 
 
-def estimate(stages: Sequence[Stage], out: Output, devices: list[str] | None) -> list[Cost]:
+def estimate(
+    stages: Sequence[Stage], out: Output, devices: list[str] | None, quick: bool = True
+) -> list[Cost]:
     """From the folder's finished stages with the same detector, by preference of the same method.
 
-    Without any, the detector is timed on the first of `devices`, unless that is None.
+    Without any, the detector is timed on the first of `devices`, unless that is None, or
+    unless it would take a CPU several seconds and the answer is to be `quick`.
     """
     history, probe = _history(out), cache(_probe)
 
     def whole(stage: Stage) -> Cost:
         schedule, classes = stage_settings(stage).schedule, len(stage.classes)
-        images = _images(vars(schedule), 1 + (stage.method.declared.access != "source"))
+        images = stage.cost
         alike = history[digest(stage.detector.family.name, stage.detector_table)]
         alike = [past for past in alike if past.method == stage.method.name] or alike
         if drawn := sum(past.images for past in alike):
@@ -89,7 +91,8 @@ def estimate(stages: Sequence[Stage], out: Output, devices: list[str] | None) ->
         size = 2 * sum(tensor.nbytes for tensor in state.values())  # a step's, and the stage's
         if devices is None:
             return Cost(None, size)
-        each = probe(stage.detector, classes, min(schedule.batch, 8), usable_devices(devices)[0])
+        device = usable_devices(devices)[0]
+        each = probe(stage.detector, classes, min(schedule.batch, 8), device, quick)
         return Cost(each and each * images, size)
 
     kinds = [(stage.method, stage.detector, repr(stage.settings)) for stage in stages]

@@ -22,7 +22,13 @@ class Declaration:
     predictor: bool = False  # needs a predictor that can be trained alone
     models: tuple[str, ...] = ()  # pretrained ones that it uses: hub names or safetensors files
     steps_of: str | None = None  # a method in the same file, whose stored steps it shares
+    batches: float | None = None  # a step's cost in plain batches, for estimates of time
     paper: str = ""
+
+    @property
+    def step_cost(self) -> float:
+        """`batches`, or else one for each domain that it sees."""
+        return self.batches or (1 if self.access == "source" else 2)
 
     @property
     def needs(self) -> list[Interface]:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from missdet import evalkit
-from missdet.splits.cli import spread
-from missdet.splits.command import new_app, run_app
+from missdet.splits.command import new_app, run_app, spread
 from missdet.splits.errors import InputError, some
 from missdet.splits.ratios import parse_names
 

@@ -13,7 +13,7 @@ from missdet.splits.manifest import FILE_NAME, Domain, Manifest, SetRecord, Spli
 from missdet.splits.near_copies import near_copies
 from missdet.splits.output import output_folder
 from missdet.splits.partition import Split, split
-from missdet.splits.ratios import alphabetical, parse_missing
+from missdet.splits.ratios import named_classes, parse_missing
 from missdet.splits.reading import locate, read
 from missdet.splits.relabelling import Relabelling, box_counts
 from missdet.splits.rules import choose_missing, random_control
@@ -61,7 +61,7 @@ def build(
         domain: replace(dataset, classes=shared.classes, category_ids=shared.coco_ids()[1])
         for domain, dataset in given.items()
     }
-    chosen = {"named": _named(names, given["source"])} if names else {}
+    chosen = {"named": named_classes(names, given["source"].classes)} if names else {}
     for percent in percents:
         chosen[f"miss{percent}"] = choose_missing(
             given["source"], given["target"], percent, rule, seed
@@ -164,17 +164,6 @@ def _compare_classes(data: dict[str, Dataset]) -> None:
                 domain,
                 some(extra),
             )
-
-
-def _named(names: list[str], source: Dataset) -> tuple[str, ...]:
-    if unknown := [name for name in names if name not in source.classes]:
-        raise InputError(
-            f"--missing: the source has no class {some(unknown)}. Give a ratio such as 20% or "
-            f"miss10..50, or choose from {some(source.classes, 30)}."
-        )
-    if set(names) == set(source.classes):
-        raise InputError("--missing names every class. Keep at least one.")
-    return tuple(alphabetical(names))
 
 
 def _review(name: str, parts: Split, chosen: dict[str, tuple[str, ...]]) -> None:

@@ -10,10 +10,9 @@ from typer import Argument, Exit, Option
 
 from missdet import splits
 from missdet.splits.choices import Format, ImageMode, Rule, require_choice
-from missdet.splits.command import new_app, run_app
+from missdet.splits.command import new_app, run_app, spread
 from missdet.splits.errors import InputError
-from missdet.splits.ratios import parse_names
-from missdet.splits.text import class_name
+from missdet.splits.ratios import parse_names, parse_renames
 
 if TYPE_CHECKING:
     from missdet.splits.relabelling import Relabelling
@@ -143,26 +142,10 @@ def convert(
 
 
 def _relabelling(renames: list[str] | None, classes: str | None, drop_empty: bool) -> "Relabelling":
-    mapping: dict[str, str] = {}
-    for text in renames or ():
-        for pair in parse_names(text, "--rename") if text.count("=") > 1 else [text]:
-            old, _, new = map(class_name, pair.partition("="))
-            if not old or not new or mapping.setdefault(old, new) != new:
-                raise InputError(f"--rename {pair}: write OLD=NEW, once for each old name.")
     if drop_empty and classes is None:
         raise InputError("--drop-empty drops the images that --classes empties. Give both.")
     kept = None if classes is None else tuple(parse_names(classes, "--classes"))
-    return splits.Relabelling(mapping, kept, drop_empty)
-
-
-def spread(words: list[str]) -> list[str]:
-    """`--source A B` as `--source A --source B`, which is what a shell's `VOC*` needs."""
-    spelt: list[str] = []
-    for word in words:
-        if spelt[-2:-1] in (["--source"], ["--target"], ["--test"]) and not word.startswith("-"):
-            spelt.append(spelt[-2])
-        spelt.append(word)
-    return spelt
+    return splits.Relabelling(parse_renames(renames or ()), kept, drop_empty)
 
 
 def main() -> None:

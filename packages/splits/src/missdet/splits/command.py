@@ -29,3 +29,13 @@ def run_app(app: Typer, words: list[str]) -> None:
         app(words)
     except InputError as error:
         sys.exit(f"Error: {error}")
+
+
+def spread(words: list[str]) -> list[str]:
+    """`--source A B` as `--source A --source B`, which is what a shell's `VOC*` needs."""
+    spelt: list[str] = []
+    for word in words:
+        if spelt[-2:-1] in (["--source"], ["--target"], ["--test"]) and not word.startswith("-"):
+            spelt.append(spelt[-2])
+        spelt.append(word)
+    return spelt

@@ -1,10 +1,11 @@
 """Missing-class ratios: how they are written, and which classes each one removes."""
 
 import csv
+import io
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from missdet.splits.errors import InputError
+from missdet.splits.errors import InputError, some
 from missdet.splits.text import class_name
 
 _RATIO = re.compile(r"miss([0-9]{1,2})(?:\.\.(?:miss)?([0-9]{1,2}))?", re.IGNORECASE)
@@ -36,13 +37,13 @@ def parse_matrix(text: str) -> list[int]:
     return sorted(percents)
 
 
-def parse_missing(text: str) -> tuple[list[int], list[str]]:
+def parse_missing(text: str, option: str = "--missing") -> tuple[list[int], list[str]]:
     """The percentages that `text` names, or else its class names. One of the two is empty.
 
     >>> parse_missing("20%,miss30..40"), parse_missing("cat, dog")
     (([20, 30, 40], []), ([], ['cat', 'dog']))
     """
-    names = parse_names(text, "--missing")
+    names = parse_names(text, option)
     ratios = [_PERCENT.sub(r"miss\1\2", name) for name in names]
     if all(re.fullmatch(r"miss[0-9][0-9.mis]*", ratio, re.IGNORECASE) for ratio in ratios):
         return parse_matrix(",".join(ratios)), []
@@ -55,6 +56,37 @@ def parse_names(text: str, option: str) -> list[str]:
     if names := [name.strip() for name in row if name.strip()]:
         return names
     raise InputError(f"{option} is empty. Give it a value, or see --help.")
+
+
+def parse_renames(texts: Iterable[str]) -> dict[str, str]:
+    """From each `OLD=NEW`, or several of them between commas."""
+    mapping: dict[str, str] = {}
+    for text in texts:
+        for pair in parse_names(text, "--rename") if text.count("=") > 1 else [text]:
+            old, _, new = map(class_name, pair.partition("="))
+            if not old or not new or mapping.setdefault(old, new) != new:
+                raise InputError(f"--rename {pair}: write OLD=NEW, once for each old name.")
+    return mapping
+
+
+def spell_names(names: Iterable[str]) -> str:
+    """What `parse_names` reads back."""
+    csv.writer(text := io.StringIO(), lineterminator="").writerow(names)
+    return text.getvalue()
+
+
+def named_classes(
+    names: Collection[str], classes: Collection[str], option: str = "--missing"
+) -> tuple[str, ...]:
+    """Named missing classes in alphabetical order, once they are found among the source's."""
+    if unknown := [name for name in names if name not in classes]:
+        raise InputError(
+            f"{option}: the source has no class {some(unknown)}. Give a ratio such as 20% or "
+            f"miss10..50, or choose from {some(classes, 30)}."
+        )
+    if set(names) == set(classes):
+        raise InputError(f"{option} names every class. Keep at least one.")
+    return tuple(alphabetical(names))
 
 
 def alphabetical(classes: Iterable[str]) -> list[str]:

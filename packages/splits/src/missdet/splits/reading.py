@@ -10,6 +10,7 @@ from missdet.splits.coco import coco_layout
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.layout import Layout
+from missdet.splits.photo_art import photo_art_layout
 from missdet.splits.voc import voc_layout
 from missdet.splits.yolo import yolo_layout
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def read(spec: str | Path) -> Dataset:
-    """Read a VOC, COCO, YOLO or Cityscapes dataset. `PATH@split` reads one split of it."""
+    """Read a dataset in any of the formats. `PATH@split` reads one split of it."""
     path, split = locate(spec)
     layout = find_layout(path)
     if split is None and len(layout.splits) > 1:
@@ -37,12 +38,16 @@ def read(spec: str | Path) -> Dataset:
     return dataset
 
 
+class NotADatasetError(InputError):
+    """No format fits a path."""
+
+
 def find_layout(path: Path) -> Layout:
     """The dataset at `path`, in whichever format it is."""
-    for recognise in (cityscapes_layout, voc_layout, yolo_layout, coco_layout):
+    for recognise in (cityscapes_layout, photo_art_layout, voc_layout, yolo_layout, coco_layout):
         if layout := recognise(path):
             return layout
-    raise InputError(
+    raise NotADatasetError(
         f"{path} is not a dataset. Give a VOC folder (with Annotations/ or XML files in it), "
         "a COCO JSON file, a YOLO YAML, a YOLO folder with a YAML or classes.txt, "
         "or a Cityscapes folder (with gtFine/)."

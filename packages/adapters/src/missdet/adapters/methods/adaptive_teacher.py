@@ -25,7 +25,9 @@ class AdaptiveTeacher(Teaching):
             raise ValueError("domain_weight must not be negative")
 
 
-@method(access="unlabelled", paper="Li et al., Cross-Domain Adaptive Teacher, CVPR 2022")
+@method(
+    access="unlabelled", batches=4.5, paper="Li et al., Cross-Domain Adaptive Teacher, CVPR 2022"
+)
 def adaptive_teacher(run: Run, settings: AdaptiveTeacher) -> None:
     channels = middle(run.detector.map_channels)
     discriminator = adversarial.location_discriminator(channels, settings.widths, 3, leak=0.2)

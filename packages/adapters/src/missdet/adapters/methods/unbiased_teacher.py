@@ -21,7 +21,7 @@ class UnbiasedTeacher(Teaching):
             raise ValueError("focal must not be negative")
 
 
-@method(access="unlabelled", paper="Liu et al., Unbiased Teacher, ICLR 2021")
+@method(access="unlabelled", batches=3.5, paper="Liu et al., Unbiased Teacher, ICLR 2021")
 def unbiased_teacher(run: Run, settings: UnbiasedTeacher) -> None:
     def study(lesson: Lesson) -> dict[str, Tensor]:
         features = run.detector.features(hard_views(run, lesson))

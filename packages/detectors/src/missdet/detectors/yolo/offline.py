@@ -8,7 +8,7 @@ from PIL import Image
 
 _config = tempfile.TemporaryDirectory(prefix="missdet-yolo-")  # not the user's own settings
 os.environ.update(
-    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=_config.name
+    YOLO_OFFLINE="true", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=_config.name
 )
 os.environ.setdefault("OMP_NUM_THREADS", str(torch.get_num_threads()))
 

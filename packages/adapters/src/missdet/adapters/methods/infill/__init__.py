@@ -35,7 +35,7 @@ class Infill(Supervised):
             raise ValueError("replaced, missing_share and warp go from 0 to 1")
 
 
-@method(access="labelled", plugin=True)
+@method(access="labelled", plugin=True, batches=3)
 def infill(run: Run, settings: Infill) -> None:
     data = run.data
     if not len(data.s2):  # no class is missing

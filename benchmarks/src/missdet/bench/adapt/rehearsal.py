@@ -1,0 +1,113 @@
+"""Estimating what adapting gains on classes that the target lacks, without a label of them.
+
+A fold treats some kept classes as missing too. That frees the target images that show them, and
+the detectors from before and after adapting are scored on those.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from missdet.evalkit import Estimate, score
+from missdet.evalkit.counts import boxes_to_find
+from missdet.evalkit.intervals import standard_deviation
+from missdet.splits import Dataset
+from missdet.splits.ratios import alphabetical
+
+MOST_FOLDS = 2
+FEWEST_BOXES = 8  # of a class to rehearse
+_MOST_FREED = 0.5  # of the target's images, in one fold
+_MOST_CLASSES = 0.25  # of the kept ones, in one fold
+_ONE_IN = 5  # of the other images is held out too, to count false positives on
+
+
+@dataclass(frozen=True)
+class Fold:
+    classes: tuple[str, ...]
+    freed: frozenset[str]  # the ids of the target images that show them
+    sampled: frozenset[str]  # of the other images that are held out
+    training: frozenset[str]
+
+    @property
+    def held_out(self) -> frozenset[str]:
+        return self.freed | self.sampled
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """AP50 in percent. The estimates are for the mean over the classes that are really missing."""
+
+    method: str
+    before: Estimate
+    after: Estimate
+    gain: Estimate
+    per_class: dict[str, tuple[float, float]]  # each rehearsed class's AP50 before and after
+
+
+def choose_folds(
+    source: Dataset, target: Dataset, protocol: str, count: int, seed: int
+) -> list[Fold]:
+    """Up to `count`, which share no class. None unless they have two classes between them."""
+    boxes, learnt = boxes_to_find(target, protocol), set(source.boxes["label"])
+    showing = {label: set(ids) for label, ids in target.boxes.group_by("label").agg("image").rows()}
+    random, everything = np.random.default_rng(seed), set(target.images["id"])
+    waiting = [name for name in boxes if boxes[name] >= FEWEST_BOXES and name in learnt]
+    waiting = [waiting[at] for at in random.permutation(len(waiting))]
+    most = max(math.ceil(2 / count), round(_MOST_CLASSES * len(showing)))
+    folds = []
+    for _ in range(count):
+        chosen, freed = list[str](), set[str]()
+        for name in waiting:
+            grown = freed | showing[name]
+            labels_stay = any(ids - grown for ids in showing.values())
+            if len(chosen) < most and len(grown) <= _MOST_FREED * len(target) and labels_stay:
+                chosen, freed = [*chosen, name], grown
+        waiting = [name for name in waiting if name not in chosen]
+        others = random.permutation(sorted(everything - freed)).tolist()
+        sampled = frozenset(others[::_ONE_IN])
+        if chosen and (training := frozenset(others) - sampled):
+            folds.append(Fold(tuple(alphabetical(chosen)), frozenset(freed), sampled, training))
+    return folds if sum(len(fold.classes) for fold in folds) >= 2 else []
+
+
+def fold_scores(
+    fold: Fold, target: Dataset, found: pl.DataFrame, protocol: str
+) -> dict[str, float]:
+    """Each of the fold's classes' AP50, as it would be on the whole target.
+
+    A detection on a sampled image is a false positive, and stands for those on the images that
+    trained.
+    """
+    own = found.filter(pl.col("label").is_in(fold.classes))
+    freed, sampled = (own.filter(pl.col("image").is_in(ids)) for ids in (fold.freed, fold.sampled))
+    scores = score(target.subset(fold.held_out), pl.concat([freed, *[sampled] * _ONE_IN]), protocol)
+    return {name: scores.per_class[name]["AP50"] for name in fold.classes}
+
+
+def estimate(
+    method: str, before: dict[str, float], after: dict[str, float], missing: int
+) -> Rehearsed:
+    """From the rehearsed classes' AP50, for the mean over `missing` others."""
+    per_class = {name: (before[name], after[name]) for name in alphabetical(before)}
+    return Rehearsed(
+        method,
+        predicted(list(before.values()), missing, 0),
+        predicted(list(after.values()), missing, 0),
+        predicted([late - early for early, late in per_class.values()], missing, -100),
+        per_class,
+    )
+
+
+def predicted(values: Sequence[float], count: int, least: float) -> Estimate:
+    """The 95% prediction interval for the mean of `count` further values like these.
+
+    Classes differ far more than resamples of images do, and the values' spread holds both.
+    """
+    mean, spread = fmean(values), standard_deviation(values)
+    margin = stats.t.ppf(0.975, len(values) - 1) * spread * math.sqrt(1 / len(values) + 1 / count)
+    return Estimate(mean, max(float(mean - margin), least), min(float(mean + margin), 100))
