@@ -8,7 +8,8 @@ from polars.testing import assert_frame_equal
 
 from missdet.bench.cli import main
 from missdet.bench.finished import find_stage
-from missdet.bench.predicting import draw, image_files, predict
+from missdet.bench.predicting import image_files, predict
+from missdet.bench.prediction_files import draw
 from missdet.evalkit.figures import COLOURS
 
 

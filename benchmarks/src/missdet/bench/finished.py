@@ -1,22 +1,28 @@
 """Reading a finished run: its scored cells, and a stage's detector."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from missdet.bench.code_hash import authors_digest
 from missdet.bench.families.catalogue import family_in_file, named_families
 from missdet.bench.families.family import DetectorSpec, Family
+from missdet.bench.methods.catalogue import parse_chains
 from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import read_records
 from missdet.bench.runs.stage_record import StageRecord
+from missdet.bench.tracks.track import load_track
 from missdet.detectors.families import FAMILIES
 from missdet.detectors.settings import DetectorSettings
 from missdet.splits.errors import InputError, some
 
 if TYPE_CHECKING:
     from missdet.detectors.interface import Detector
+    from missdet.detectors.trained import TrainedDetector
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,12 @@ class Finished:
         except RuntimeError as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"{self.name} does not fit {spec.family.file}. {reason}") from None
+
+    def trained(self) -> "TrainedDetector":
+        """The detector with its resizing and classes, for single images."""
+        from missdet.detectors.trained import TrainedDetector
+
+        return TrainedDetector(self.detector(), self.detector_settings.sizing, self.classes)
 
     def _spec(self) -> DetectorSpec:
         return DetectorSpec(self._family(), self.record.detector)
@@ -97,33 +109,62 @@ def having(cells: list[CellRecord], key: str, value: object, option: str = "") -
 
 
 def find_stage(
-    run: Path,
+    run: Path | str,
     method: str | None = None,
-    missing: int | None = None,
+    missing: int | Collection[str] | None = None,
     seed: int | None = None,
     detector_file: str | None = None,
 ) -> Finished:
-    """A stage by its folder, wherever that was copied, or by its cell in an output folder."""
+    """A stage by its folder, wherever that was copied, or by its cell in an output folder.
+
+    `adapt`'s folder is a stage's. `method` may leave out its base, as in `+infill`. `missing` is a
+    ratio, or the classes.
+    """
+    run = Path(run).expanduser()
     if run.name in ("weights.safetensors", "stage.json"):
         run = run.parent
     if (run / "stage.json").is_file() or run.absolute().parent.name == "stages":
         if (method, missing, seed) != (None, None, None):
             raise InputError(f"{run} is one stage. Leave out --method, --missing and --seed.")
         return Finished.read(_Lone(run), run.resolve().name, detector_file)
+    if (run / "runs" / "stages").is_dir() and not (run / "runs" / "cells").is_dir():
+        raise InputError(f"{run} has no detector yet. Run its missdet adapt again, to its end.")
     out = Output(run)
-    cells, wanted = scored_cells(out), {"method": method, "missing": missing, "seed": seed}
-    for key, value in wanted.items():
-        cells = having(cells, key, value)
+    cells = scored_cells(out)
+    if method and method.strip().startswith("+"):
+        cells = _on_a_base(cells, method.strip())
+    else:
+        cells = having(cells, "method", method)
+    if isinstance(missing, int | None):
+        cells = having(cells, "missing", missing)
+    elif not (cells := [cell for cell in cells if set(cell.missing_classes) == set(missing)]):
+        raise InputError(f"--missing: no scored cell lacks just {some(missing)}. See results.csv.")
+    cells = having(cells, "seed", seed)
     cells = [cell for cell in cells if not cell.overtaken] or cells
     if len(stages := sorted({cell.stages[-1] for cell in cells})) == 1:
         return Finished.read(out, stages[0], detector_file)
-    for key in wanted:
+    for key in "method", "missing", "seed":
         if len(values := sorted({getattr(cell, key) for cell in cells})) > 1:
             raise InputError(f"{run} holds several detectors. Choose --{key}: {some(values, 20)}.")
     raise InputError(
         f"{run} holds several such detectors. Name one's folder, such as {out.stage(stages[0])}: "
         "results.csv gives each row's `stage`."
     )
+
+
+def _on_a_base(cells: list[CellRecord], plugins: str) -> list[CellRecord]:
+    """Those with these plug-ins on their track's base or, failing that, on any one."""
+    ending = [cell for cell in cells if "".join(cell.method.partition("+")[1:]) == plugins]
+    if not ending:
+        return having(cells, "method", plugins)  # which refuses
+
+    @cache
+    def default(track: str, detector: str) -> str | None:
+        with suppress(InputError):  # a user's track file may have moved
+            return parse_chains(plugins, load_track(track, detector).base)[0].name
+        return None
+
+    return [c for c in ending if c.method == default(c.track_argument, c.detector)] or ending
 
 
 class _Lone(Output):

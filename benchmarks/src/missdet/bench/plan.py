@@ -79,6 +79,7 @@ class Matrix:
         self._check_table_names()
         self.inspections = Inspections(Output(request.out).inspections)
         self.absent_models: list[str] = []
+        self._stages: dict[str, Stage] = {}
         self._leave_out_unfit(asked=rows.strip().lower() != "all" and request.methods is not None)
 
     def _check_table_names(self) -> None:
@@ -152,13 +153,12 @@ class Matrix:
         grant: Callable[[Access, tuple[str, ...]], Grant],
         download: bool = True,
     ) -> list[Cell]:
-        """Cells that need the same stage hold the same object.
+        """Cells that need the same stage hold the same object, also over several calls.
 
         The methods' pretrained models are part of their stages' names. Without `download`, those
         that are not at hand go into `absent_models`.
         """
         track, cells = self.track, []
-        known: dict[str, Stage] = {}
         digests = cache(weights_digest)
         family, models = self.detector.family, {}
         for method in dict.fromkeys(method for chain in self.chains for method in chain.methods):
@@ -191,7 +191,7 @@ class Matrix:
                             code=stage_code(method, family),
                             parent=stages[-1].name if stages else None,
                         )
-                        stages.append(known.setdefault(stage.name, stage))
+                        stages.append(self._stages.setdefault(stage.name, stage))
                     on, ratio = self.request.on, missing.ratio
                     key = Key(track.name, self.detector.name, chain.name, label, ratio, seed, on)
                     cells.append(Cell(key, chain, missing, tuple(stages)))

@@ -9,7 +9,7 @@ import polars as pl
 from missdet.bench.adapt.model_card import EXAMPLE_SCORE, model_card
 from missdet.bench.adapt.outcome import Outcome
 from missdet.bench.files.own_files import LEDGER, OwnFiles
-from missdet.bench.predicting import draw
+from missdet.bench.prediction_files import draw
 from missdet.bench.runs.output import Output
 from missdet.bench.work import require_writable
 from missdet.splits import InputError

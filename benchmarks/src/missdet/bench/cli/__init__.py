@@ -10,10 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from missdet.splits.command import new_app, run_app, spread
 from missdet.splits.errors import InputError
+from missdet.splits.ratios import parse_names
 
 if TYPE_CHECKING:
     from missdet.bench.engines.cluster import Cluster
@@ -28,6 +29,17 @@ RuleName = Annotated[
     ),
 ]
 RuleSeed = Annotated[int | None, Option(help="For --rule random; 0 by default.")]
+
+# Which trained detector.
+Trained = Annotated[
+    Path, Argument(help="The --out of missdet adapt or missdet bench, or a stage's folder.")
+]
+Row = Annotated[str | None, Option(help="Which row of a bench run: +infill or cdg+dcip.")]
+RowMissing = Annotated[str | None, Option(help="Which ratio or classes: miss20, or cat,dog.")]
+RowSeed = Annotated[int | None, Option(help="Which seed.")]
+DetectorFile = Annotated[
+    str | None, Option(help="Your own detector's file, if it has moved or changed.")
+]
 
 # Where the stages train.
 Devices = Annotated[
@@ -80,6 +92,13 @@ def duration(seconds: float | None) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def parse_ratio_or_names(text: str | None) -> int | list[str] | None:
+    """As `parse_ratio`, or else class names between commas."""
+    if text is None or re.fullmatch(r"miss\d.*|\d+%?", text.strip().lower()):
+        return parse_ratio(text)
+    return parse_names(text, "--missing")
 
 
 def parse_ratio(text: str | None) -> int | None:

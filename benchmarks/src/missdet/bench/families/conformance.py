@@ -7,6 +7,7 @@ from torch import nn
 
 from missdet.detectors.batches import EMPTY, Boxes, Detections, Images, Losses
 from missdet.detectors.interface import Detector
+from missdet.detectors.ops.resizing import padded
 from missdet.detectors.settings import Sizing
 
 _ATTRIBUTES = ("classes", "backbone", "stage_strides", "stage_channels", "map_channels")
@@ -14,7 +15,7 @@ _ATTRIBUTES = ("classes", "backbone", "stage_strides", "stage_channels", "map_ch
 
 def noise_batch(sizing: Sizing, short: int, count: int) -> tuple[Images, Boxes]:
     """Images of noise with this short side, each with one box."""
-    width, height = (side + -side % sizing.pad for side in (min(sizing.long, 2 * short), short))
+    width, height = (padded(side, sizing.pad) for side in (min(sizing.long, 2 * short), short))
     sizes = torch.tensor([[width, height]] * count).float()
     box = torch.tensor([0.2 * width, 0.2 * height, 0.6 * width, 0.8 * height]).repeat(count, 1, 1)
     truth = Boxes(box, torch.zeros(count, 1, dtype=torch.long), torch.ones(count, 1))

@@ -58,8 +58,8 @@ def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: boo
         batch = 1
     images, truth = hardware.move(noise_batch(sizing, height, batch))
     detector = copy.deepcopy(checked_detector(spec, classes)).to(hardware.device).train()
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 2 or (len(times) < 8 and sum(times) < 1.5):  # the first ones are slow
         start = time.perf_counter()
         with hardware.autocast():
             loss = detector.losses(detector.features(images), truth).total().sum()

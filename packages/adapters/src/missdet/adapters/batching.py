@@ -13,6 +13,7 @@ from torch import Tensor
 from missdet.adapters.errors import AccessError
 from missdet.adapters.imagesets import ImageSet, Objects, Picture
 from missdet.detectors.batches import EMPTY, Boxes, Images
+from missdet.detectors.ops.resizing import padded, scaled_size
 from missdet.detectors.settings import Sizing
 
 Stream = Callable[[int, int], Any]
@@ -41,13 +42,11 @@ class Batch(NamedTuple):
 
 
 def _scaled(picture: Picture, short: int, sizing: Sizing) -> tuple[int, int]:
-    width, height = picture.size
-    scale = min(short / min(width, height), sizing.long / max(width, height))
-    return max(1, round(width * scale)), max(1, round(height * scale))
+    return scaled_size(*picture.size, short, sizing.long)
 
 
 def _canvas(size: Sequence[int], sizing: Sizing) -> tuple[int, int]:
-    width, height = (side + -side % sizing.pad for side in size)
+    width, height = (padded(side, sizing.pad) for side in size)
     return width, height
 
 

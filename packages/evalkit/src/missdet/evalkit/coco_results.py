@@ -1,7 +1,7 @@
 """Read COCO results: a JSON list of `image_id`, `category_id`, `bbox` and `score`."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -13,7 +13,10 @@ from missdet.splits.text import read_json
 
 
 def read_coco_results(path: Path, truth: Dataset) -> pl.DataFrame:
-    """Ids are those of `truth.coco_ids()`, or else file stems and class names."""
+    """Ids are those of `truth.coco_ids()`, or else file stems and class names.
+
+    Where every result has a `file_name` or a `category_name`, that decides in place of the id.
+    """
     entries = read_json(path)
     if not isinstance(entries, list):
         raise InputError(
@@ -31,11 +34,24 @@ def read_coco_results(path: Path, truth: Dataset) -> pl.DataFrame:
         ) from None
     table = pl.DataFrame(rows, SCHEMA, orient="row")
     images, categories = truth.coco_ids()
+    files, labels = (_stated(entries, key) for key in ("file_name", "category_name"))
+    stems = [PurePosixPath(file.replace("\\", "/")).stem for file in files]
     table = table.with_columns(
-        _named(table["image"], images, bool(truth.image_ids), "image_id", path),
-        _named(table["label"], categories, bool(truth.category_ids), "category_id", path),
+        pl.Series("image", stems)
+        if stems
+        else _named(table["image"], images, bool(truth.image_ids), "image_id", path),
+        pl.Series("label", labels)
+        if labels
+        else _named(table["label"], categories, bool(truth.category_ids), "category_id", path),
     )
     return checked(truth, table, str(path))
+
+
+def _stated(entries: list[Any], key: str) -> list[str]:
+    """Every result's name under this key, or none unless they all have one."""
+    names = [entry.get(key) for entry in entries]
+    plain = all(isinstance(name, str) and name.isprintable() for name in names)
+    return names if plain else []
 
 
 def _row(entry: Any) -> tuple[str | float, ...]:

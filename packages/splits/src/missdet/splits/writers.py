@@ -81,15 +81,20 @@ def coco_files(dataset: Dataset, names: FileNames) -> Files:
     yield "annotations.json", json.dumps(content)  # ASCII, so the reader's locale cannot matter
 
 
-def yolo_files(dataset: Dataset, names: FileNames) -> Files:
-    """For a dataset from `fit_for_yolo`. Difficult boxes become ordinary ones."""
+def yolo_labels(dataset: Dataset) -> dict[str, str]:
+    """The text of each image's label file."""
     numbers = {name: number for number, name in enumerate(dataset.classes)}
-    rows = defaultdict(list)
+    rows: dict[str, list[str]] = {stem: [] for stem in dataset.images["id"]}
     boxes = dataset.boxes_with_sizes().select("image", "label", **_FRACTIONS)
     for stem, label, x, y, width, height in boxes.iter_rows():
         rows[stem].append(f"{numbers[label]} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n")
-    for stem in names:
-        yield f"labels/train/{stem}.txt", "".join(rows[stem])
+    return {stem: "".join(lines) for stem, lines in rows.items()}
+
+
+def yolo_files(dataset: Dataset, names: FileNames) -> Files:
+    """For a dataset from `fit_for_yolo`. Difficult boxes become ordinary ones."""
+    for stem, text in yolo_labels(dataset).items():
+        yield f"labels/train/{stem}.txt", text
     yield (
         "data.yaml",
         "train: images/train\nval: images/train  # ultralytics needs one; point it at your own\n"

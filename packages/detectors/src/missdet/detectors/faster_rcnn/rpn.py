@@ -1,7 +1,5 @@
 """The region proposal network."""
 
-from functools import cache
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,7 +7,7 @@ from torch import Tensor, nn
 from missdet.detectors.batches import Boxes, Features, Proposals
 from missdet.detectors.interface import ProposalNetwork
 from missdet.detectors.ops.fusing import ConvRelu
-from missdet.detectors.ops.geometry import clip, decode, take, wider_than
+from missdet.detectors.ops.geometry import best, cached, clip, decode, take, wider_than
 from missdet.detectors.ops.nms import nms
 from missdet.detectors.ops.roi_align import patches
 from missdet.detectors.ops.sampling import (
@@ -28,7 +26,7 @@ OBJECT_SHARE = 0.5  # the most of the sampled anchors that are objects
 NMS_THRESH = 0.7  # among proposals
 
 
-@cache
+@cached
 def _grid(
     shape: torch.Size,
     stride: int,
@@ -36,12 +34,11 @@ def _grid(
     ratios: tuple[float, ...],
     device: torch.device,
 ) -> Tensor:
-    """One map's anchors, cell by cell. The cache is unbounded because CUDA graphs point into it."""
-    with torch.inference_mode(False):
-        half = torch.tensor([(s / r**0.5 / 2, s * r**0.5 / 2) for r in ratios for s in sizes])
-        y, x = torch.meshgrid(torch.arange(shape[0]), torch.arange(shape[1]), indexing="ij")
-        centres = torch.stack([x, y, x, y], -1).view(-1, 1, 4) * stride
-        return (centres + torch.cat([-half, half], 1).round()).view(-1, 4).to(device)
+    """One map's anchors, cell by cell."""
+    half = torch.tensor([(s / r**0.5 / 2, s * r**0.5 / 2) for r in ratios for s in sizes])
+    y, x = torch.meshgrid(torch.arange(shape[0]), torch.arange(shape[1]), indexing="ij")
+    centres = torch.stack([x, y, x, y], -1).view(-1, 1, 4) * stride
+    return (centres + torch.cat([-half, half], 1).round()).view(-1, 4).to(device)
 
 
 class Rpn(ProposalNetwork):
@@ -74,8 +71,8 @@ class Rpn(ProposalNetwork):
             for level, anchors in enumerate(self.anchors(features)):
                 hidden = dense(features.maps[level]).permute(0, 2, 3, 1)
                 outputs = self.output(hidden).view(len(hidden), -1, 5)
-                best, index = outputs[..., 0].float().topk(min(counts[0], len(anchors)))
-                scores.append(best)
+                logits, index = best(outputs[..., 0].float(), counts[0])
+                scores.append(logits)
                 boxes.append(decode(take(outputs, index)[..., 1:].float(), anchors[index]))
                 levels.append(torch.full_like(index, level))
         xyxy = clip(torch.cat(boxes, 1), features.sizes).nan_to_num_()
@@ -89,13 +86,13 @@ class Rpn(ProposalNetwork):
         """A true box's best anchor is an object too, however low their IoU."""
         anchors = torch.cat(self.anchors(features))
         overlap = overlaps(truth, anchors)
-        best, match = overlap.max(1)
+        most, match = overlap.max(1)
         closest = (overlap >= overlap.amax(2, keepdim=True).clamp(min=1e-6)).any(1)
-        objects = (best >= OBJECT_IOU) | closest
-        background = (best < BACKGROUND_IOU) & ~objects
+        objects = (most >= OBJECT_IOU) | closest
+        background = (most < BACKGROUND_IOU) & ~objects
         drawn = draw(objects, background, self.settings.anchor_samples, OBJECT_SHARE)
         agnostic = truth._replace(labels=torch.full_like(truth.labels, OBJECT))
-        return label(anchors.expand(len(best), -1, -1), agnostic, match, drawn, BACKGROUND)
+        return label(anchors.expand(len(most), -1, -1), agnostic, match, drawn, BACKGROUND)
 
     def forward(self, features: Features, index: Tensor) -> tuple[Tensor, Tensor]:
         around = patches(features, index // self.per_cell).flatten(2)

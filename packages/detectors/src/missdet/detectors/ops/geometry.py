@@ -1,19 +1,36 @@
 """Box arithmetic on x1, y1, x2, y2 in float32, for any leading dimensions."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec
 
 import torch
 from torch import Tensor
 
+Inputs = ParamSpec("Inputs")
+
 _MAX_LOG_SCALE = math.log(1000 / 16)
 
 
-@cache
+def cached(make: Callable[Inputs, Tensor]) -> Callable[Inputs, Tensor]:
+    """Without a bound, because CUDA graphs point into it; and not while an export traces."""
+    stored: Any = cache(make)
+
+    @wraps(make)
+    def get(*inputs: Inputs.args, **named: Inputs.kwargs) -> Tensor:
+        if torch.compiler.is_exporting():
+            return make(*inputs, **named)
+        with torch.inference_mode(False):
+            return stored(*inputs, **named)
+
+    return get
+
+
+@cached
 def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
     """A small tensor, copied to the device only once: a CUDA graph cannot hold such a copy."""
-    with torch.inference_mode(False):
-        return torch.tensor(values, device=device)
+    return torch.tensor(values, device=device)
 
 
 def area(boxes: Tensor) -> Tensor:
@@ -64,6 +81,11 @@ def wider_than(boxes: Tensor, least: float) -> Tensor:
 def take(rows: Tensor, index: Tensor) -> Tensor:
     """From [B, N, D], the rows at [B, M]."""
     return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[-1]))
+
+
+def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Of [B, N] scores, the `count` highest or else all, and their places."""
+    return scores.topk(torch.sym_min(count, scores.shape[1]))
 
 
 def class_deltas(deltas: Tensor, labels: Tensor) -> Tensor:

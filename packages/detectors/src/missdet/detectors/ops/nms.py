@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import torch
+import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
@@ -23,9 +24,11 @@ def nms(
     Boxes compete only within their group, which is a number from 0. Returns [B, count] indices,
     best first, and which of those slots are filled.
     """
-    order = scores.where(valid, -torch.inf).argsort(dim=1, descending=True, stable=True)
     if groups is not None:
         boxes = boxes + (groups * (boxes.amax((1, 2))[:, None] + 1))[..., None]
+    if torch.compiler.is_exporting():
+        return _exported_nms(boxes, scores, valid, overlap, count)
+    order = scores.where(valid, -torch.inf).argsort(dim=1, descending=True, stable=True)
     boxes, counts = take(boxes, order), valid.sum(1)
     if boxes.is_cuda and HAS_KERNEL:
         from missdet.detectors.ops.nms_kernel import survivors
@@ -46,6 +49,22 @@ def best_detections(candidates: Detections, above: float, count: int) -> Detecti
         labels.gather(1, kept).where(filled, EMPTY),
         scores.gather(1, kept) * filled,
     )
+
+
+def _exported_nms(
+    boxes: Tensor, scores: Tensor, valid: Tensor, overlap: float, count: int
+) -> tuple[Tensor, Tensor]:
+    """For one image, through the operator that every runtime has."""
+    places = valid[0].nonzero()[:, 0]
+    # Its trace asserts that two boxes survive. So two come last that overlap none, as empty slots.
+    spare = boxes.new_tensor([[-4, -4, -3, -3], [-2, -2, -1, -1]])
+    xyxy, ranks = (
+        torch.cat([boxes[0, places], spare]),
+        F.pad(scores[0, places], (0, 2), value=-1e30),
+    )
+    kept = F.pad(places, (0, 2), value=-1)[torch.ops.torchvision.nms(xyxy, ranks, overlap)]
+    slots = torch.cat([kept, kept.new_full((count,), -1)])[torch.arange(count)][None]
+    return slots.clamp(min=0), slots >= 0
 
 
 def _survivors(boxes: Tensor, counts: Tensor, overlap: float, count: int) -> Tensor:

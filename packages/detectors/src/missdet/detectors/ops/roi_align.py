@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torchvision  # noqa: F401 (it registers its operators)
 from torch import Tensor
 
 from missdet.detectors.batches import Features
@@ -92,18 +93,44 @@ def roi_align(features: Features, boxes: Tensor, strides: tuple[int, ...], bins:
 
     `strides` are those of the first maps. With several, a box's size picks its map (FPN's Eq. 1).
     """
+    if torch.compiler.is_exporting():
+        return _exported_roi_align(features.maps, boxes, strides, bins)
     cells = features.cells
     most = _TENSOR_CORE_CELLS if cells.is_cuda and cells.dtype == torch.bfloat16 else _DENSE_CELLS
     if len(strides) == 1 and cells.shape[1] <= most:
         return _dense_roi_align(cells, boxes / strides[0], features.maps[0].shape[2:], bins)
-    octave = (area(boxes).sqrt() / (14 * strides[0])).log2().add(1e-6).nan_to_num()
-    level = octave.clamp(0, len(strides) - 1).long()[..., None]
+    level = _levels(boxes, strides)[..., None]
     height, width, start = (values[level] for values in _layout(features))
     x1, y1, x2, y2 = (boxes / constant(strides, boxes.device)[level]).split(1, -1)
     (y, down), (x, across) = _taps(y1, y2, height, bins), _taps(x1, x2, width, bins)
     row = start[..., None] + y * width[..., None]
     index = row[:, :, :, None, :, None] + x[:, :, None, :, None, :]
     return _mix(cells, index.flatten(-2), _outer(down, across))
+
+
+def _levels(boxes: Tensor, strides: tuple[int, ...]) -> Tensor:
+    octave = (area(boxes).sqrt() / (14 * strides[0])).log2().add(1e-6).nan_to_num()
+    return octave.clamp(0, len(strides) - 1).long()
+
+
+def _exported_roi_align(
+    maps: list[Tensor], boxes: Tensor, strides: tuple[int, ...], bins: int
+) -> Tensor:
+    """For one image, through torchvision's operator, which every runtime has."""
+    regions, levels = F.pad(boxes[0], (1, 0)), _levels(boxes[0], strides)
+
+    def pool(level: int, chosen: Tensor) -> Tensor:
+        return torch.ops.torchvision.roi_align(
+            maps[level].contiguous(), chosen, 1 / strides[level], bins, bins, _POINTS, True
+        )
+
+    if len(strides) == 1:
+        return pool(0, regions).permute(0, 2, 3, 1)[None]
+    pooled = regions.new_zeros(len(regions), maps[0].shape[1], bins, bins)
+    for level in range(len(strides)):
+        places = (levels == level).nonzero()[:, 0]
+        pooled = pooled.index_put((places,), pool(level, regions[places]))
+    return pooled.permute(0, 2, 3, 1)[None]
 
 
 def _outer(down: Tensor, across: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from missdet.detectors.batches import EMPTY, Boxes, Detections, Features, Images, Losses
 from missdet.detectors.interface import PredictorDetector
-from missdet.detectors.ops.geometry import clip, take
+from missdet.detectors.ops.geometry import best, clip, take
 from missdet.detectors.ops.nms import best_detections
 from missdet.detectors.pretrained import read_weights
 from missdet.detectors.settings import YoloSettings
@@ -102,7 +102,7 @@ class Yolo(PredictorDetector):
     def detect(self, features: Features, *, above: float = 0.05, count: int = 100) -> Detections:
         with torch.no_grad():
             logits, _, boxes, _, strides = self._outputs(self._hidden(features.maps))
-            scores, index = logits.sigmoid().flatten(1).topk(min(_CANDIDATES, logits[0].numel()))
+            scores, index = best(logits.sigmoid().flatten(1), _CANDIDATES)
             xyxy = clip(take(boxes * strides, index // self.classes), features.sizes)
             return best_detections(Detections(xyxy, index % self.classes, scores), above, count)
 
