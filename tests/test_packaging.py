@@ -1,13 +1,18 @@
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tomllib
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from missdet.splits import read, split, write
 
 ROOT = Path(__file__).parents[1]
 MEMBERS = sorted(path.parent for path in ROOT.glob("packages/*/pyproject.toml"))
@@ -59,11 +64,10 @@ def repository(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_outside_the_checkout_runs_the_benchmark(source, tmp_path):
-    given = wheel(ROOT, tmp_path) if source == "wheel" else repository(tmp_path / "repository")
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    scripts = Path(sysconfig.get_path("scripts", "venv", {"base": tmp_path / "venv"}))
+def install(given, tmp_path, name="venv"):
+    """The scripts of a new environment outside the checkout, and the options to run them with."""
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / name)
+    scripts = Path(sysconfig.get_path("scripts", "venv", {"base": tmp_path / name}))
     # Dependencies are borrowed through PYTHONPATH, which does not follow links to the checkout.
     borrowing = {"env": os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}, "cwd": tmp_path}
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed"]
@@ -71,5 +75,46 @@ def test_an_install_outside_the_checkout_runs_the_benchmark(source, tmp_path):
     places = run(scripts / "python", "-c", "import missdet; print(*missdet.__path__)", **borrowing)
     assert places.startswith(str(tmp_path))
     assert str(ROOT / "packages") not in places
+    return scripts, borrowing
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_outside_the_checkout_runs_the_benchmark(source, tmp_path):
+    given = wheel(ROOT, tmp_path) if source == "wheel" else repository(tmp_path / "repository")
+    scripts, borrowing = install(given, tmp_path)
     words = ["--matrix", "miss20", "--methods", "source-only", "--set", "schedule.steps=2"]
     assert "all / kept / missing" in run(scripts / "missdet", "bench", *words, **borrowing)
+
+
+def code_blocks(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"(?s)```{language}\n(.*?)```", text)
+
+
+@pytest.mark.skipif(not find_spec("onnxscript"), reason="the extra onnx is absent")
+def test_the_pages_on_adapting_and_deploying_work_from_wheels(tiny, tmp_path):
+    scripts, borrowing = install(wheel(ROOT, tmp_path / "whole"), tmp_path)
+    source, target = read(tmp_path / "source"), read(tmp_path / "target")
+    write(source, tmp_path / "renders", "coco")
+    write(split(source, target, ["2"]).t1, tmp_path / "factory", "yolo")
+    (tmp_path / "photos").mkdir()
+    shutil.copy(tmp_path / "test/test00.png", tmp_path / "photos/first.png")
+
+    lines = "".join(code_blocks("adapt.md", "sh") + code_blocks("deploy.md", "sh")).splitlines()
+    shorter = {"adapt": ["--detector", "plain", "--set", "schedule.steps=60"]}
+    printed = ""
+    for _, command, *words in map(shlex.split, dict.fromkeys(lines)):
+        printed += run(scripts / "missdet", command, *words, *shorter.get(command, ()), **borrowing)
+    assert "Missing classes: 2." in printed
+    assert (tmp_path / "predictions/labels/first.txt").exists()
+
+    loading, predicting, in_onnx, in_pt2 = code_blocks("deploy.md", "python")
+    for code in predicting, in_pt2:
+        run(scripts / "python", "-c", code, **borrowing)
+    alone, _ = install(wheel(ROOT / "packages/detectors", tmp_path / "part"), tmp_path, "alone")
+    show = "print(*[f'{value:.1f}' for value in boxes[0].tolist()], int(labels[0]))"
+    own, exported = (
+        list(map(float, run(alone / "python", "-c", code + show, **borrowing).split()))
+        for code in (loading, in_onnx)
+    )
+    assert own == pytest.approx(exported, abs=0.2)

@@ -105,6 +105,14 @@ def test_fetch_downloads_once_and_leaves_no_archive(pets, site, capsys):
     assert capsys.readouterr().out.count("ok    pets@all: 3 images, 3 boxes") == 3
 
 
+def test_a_repositorys_archive_loses_its_top_folder(pets, site):
+    shutil.move(pets.folder / "made/pets", pets.folder / "made/pets-c5f6bc1")
+    shutil.make_archive(pets.folder / "pets", "tar", pets.folder / "made")
+    site.files["/main/pets.tar"] = (pets.folder / "pets.tar").read_bytes()
+    pets.archive = replace(pets.archive, md5=None, top="pets*", into="pets", holds="Annotations")
+    assert (pets.run("fetch"), pets.run("check")) == (0, 0)
+
+
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_broken_connection_goes_on_where_it_stopped(pets, site, ranges):
     site.cuts, site.ranges = [1000, 3000], ranges

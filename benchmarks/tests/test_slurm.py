@@ -13,6 +13,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from missdet.bench.adapt.request import AdaptRequest
+from missdet.bench.adapt.running import adapt
 from missdet.bench.engines.cluster import Cluster, load_cluster
 from missdet.splits import InputError
 
@@ -146,3 +148,14 @@ def test_options_win_over_the_file(tmp_path):
     file.write_text('account = "lab"\npartition = "a"\ntime = 08:00:00\n[sbatch]\nqos = "low"')
     expected = Cluster(account="lab", partition="b", time="08:00:00", sbatch={"qos": "low"})
     assert load_cluster(file, partition="b", account=None) == expected
+
+
+def test_adapt_ends_once_its_jobs_have(slurm, tiny, commands):
+    sets = {name: [str(tiny.root / name)] for name in ("source", "target", "test")}
+    short = {"detector": "plain", "changes": ["schedule.steps=2"], "missing": ["3"]}
+    request = AdaptRequest(**sets, **short, out=tiny.root / "model", cluster=SMALL)
+    assert adapt(request).status == "pending"
+    assert not (tiny.root / "model/weights.safetensors").exists()
+    commands.until(lambda: not said("squeue", "-h"))
+    assert adapt(request).test.after["missing"]
+    assert (tiny.root / "model/weights.safetensors").exists()

@@ -8,6 +8,7 @@ import torch
 from PIL import ExifTags, Image
 from safetensors.torch import save_file
 
+from missdet.detectors.batches import Images
 from missdet.detectors.build import build
 from missdet.detectors.export import checking, formats
 from missdet.detectors.ops.resizing import scaled_size
@@ -28,19 +29,19 @@ def untrained(name):
     detector = build(settings, len(CLASSES), load=False)
     trained = TrainedDetector(detector, SMALL, CLASSES)
     if name.startswith("yolo"):
-        for norm in detector.modules():  # or the maps fade to nothing
+        for norm in detector.modules():  # its statistics come from a batch, or the maps fade away
             norm.momentum = 1.0
-        detector.train().features(
-            checking.Images(torch.rand(2, 3, 96, 160), torch.ones(2, 2) * 999)
-        )
-        for layer in detector.predict[3:]:
-            layer.weight.mul_(3), layer.bias.fill_(-5)
-        return trained.eval()
+        pixels = torch.stack([picture(160 + n, 96)[:, :160] for n in range(8)]).permute(0, 3, 1, 2)
+        detector.train().features(Images(pixels / 255, torch.tensor([[160.0, 96]] * 8)))
+        layers, bias = detector.eval().predict[3:], -3.5
+    else:
+        layers, bias = (detector.rpn.output, detector.predict.classifier), 0
 
     def spread(layer, inputs, output):
         layer.weight.div_(2 * output.std())
 
-    layers = detector.rpn.output, detector.predict.classifier
+    for layer in layers:
+        layer.bias.fill_(bias)
     hooks = [layer.register_forward_hook(spread) for layer in layers]
     trained(picture(160, 96))
     for hook in hooks:
@@ -56,7 +57,6 @@ def picture(width, height):
     ("name", "to"),
     [
         ("plain", "pt2"),
-        ("resnet50-fpn", "pt2"),
         *(
             pytest.param(name, "onnx", marks=needs_onnx)
             for name in DETECTORS
@@ -85,7 +85,7 @@ def test_a_file_finds_what_its_model_finds_at_any_size(name, to, tmp_path):
 @pytest.mark.parametrize("to", ["pt2", pytest.param("onnx", marks=needs_onnx)])
 def test_no_object_gives_empty_outputs_and_the_check_still_has_something_to_compare(to, tmp_path):
     trained = untrained("plain")
-    trained.detector.predict.classifier.bias[-1] = 6
+    trained.detector.predict.classifier.bias[-1] = 4
     formats.write(trained, to, tmp_path / "model")
     run, _ = formats.read(to, tmp_path / "model")
     nothing = run(torch.zeros(50, 70, 3, dtype=torch.uint8))

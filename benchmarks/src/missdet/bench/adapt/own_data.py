@@ -52,7 +52,20 @@ def read_data(request: AdaptRequest, out: Output, index: FileIndex, save: bool) 
     except WrongSizeError as error:
         raise InputError(error.fault) from None
     data.warn_of_bad_boxes()
-    return data
+    return _with_empty_images(data, request.empty_images) if data.target_is_labelled else data
+
+
+def _with_empty_images(data: TrackData, choice: str | None) -> TrackData:
+    """A few images with no box show nothing. Most of them may just not have been labelled yet."""
+    target = data.sets["target"]
+    labelled = target.boxes["image"].unique()
+    if choice is None and len(labelled) < len(target) / 2:
+        raise InputError(
+            f"--target: {len(target) - len(labelled):,} of its {len(target):,} images have no box. "
+            "If they show no object, add --empty-images background; if they are not labelled, "
+            "--empty-images drop."
+        )
+    return data.with_target(labelled) if choice == "drop" else data
 
 
 def _absolute(spec: str) -> str:
@@ -62,7 +75,7 @@ def _absolute(spec: str) -> str:
 def _joined(name: str, specs: Sequence[str], lists: Lists) -> Dataset:
     whole = join(map(lists.read, specs))
     if name != "target" and whole.boxes.is_empty():
-        raise InputError(f"--{name}: {specs[0]} has no labelled object. Only the target may lack.")
+        raise InputError(f"--{name}: {specs[0]} has no box. Name a set with labels.")
     for spec in specs:
         if len(whole.boxes) and lists.read(spec).boxes.is_empty():
             raise InputError(

@@ -165,6 +165,6 @@ def _folds(
     if folds := rehearsal.choose_folds(source, target, data.track.protocol, count, request.seed):
         return folds, None
     return [], (
-        f"it needs two kept classes that each have {rehearsal.FEWEST_BOXES} boxes, and are in at "
-        "most half of the target's images"
+        f"it needs two kept classes that each have {rehearsal.FEWEST_BOXES} boxes, and that a "
+        "fifth of the target's images lack"
     )

@@ -22,6 +22,7 @@ from missdet.splits.ratios import alphabetical
 MOST_FOLDS = 2
 FEWEST_BOXES = 8  # of a class to rehearse
 _MOST_FREED = 0.5  # of the target's images, in one fold
+_MOST_FREED_IF_NEEDED = 0.8  # for the folds to have two classes
 _MOST_CLASSES = 0.25  # of the kept ones, in one fold
 _ONE_IN = 5  # of the other images is held out too, to count false positives on
 
@@ -58,19 +59,22 @@ def choose_folds(
     random, everything = np.random.default_rng(seed), set(target.images["id"])
     waiting = [name for name in boxes if boxes[name] >= FEWEST_BOXES and name in learnt]
     waiting = [waiting[at] for at in random.permutation(len(waiting))]
-    most = max(math.ceil(2 / count), round(_MOST_CLASSES * len(showing)))
+    fewest = math.ceil(2 / count)
+    most = max(fewest, round(_MOST_CLASSES * len(showing)))
     folds = []
     for _ in range(count):
         chosen, freed = list[str](), set[str]()
         for name in waiting:
             grown = freed | showing[name]
+            room = (_MOST_FREED_IF_NEEDED if len(chosen) < fewest else _MOST_FREED) * len(target)
             labels_stay = any(ids - grown for ids in showing.values())
-            if len(chosen) < most and len(grown) <= _MOST_FREED * len(target) and labels_stay:
+            if len(chosen) < most and len(grown) <= room and labels_stay:
                 chosen, freed = [*chosen, name], grown
         waiting = [name for name in waiting if name not in chosen]
         others = random.permutation(sorted(everything - freed)).tolist()
         sampled = frozenset(others[::_ONE_IN])
-        if chosen and (training := frozenset(others) - sampled):
+        training = frozenset(others) - sampled
+        if chosen and any(ids & training for ids in showing.values()):
             folds.append(Fold(tuple(alphabetical(chosen)), frozenset(freed), sampled, training))
     return folds if sum(len(fold.classes) for fold in folds) >= 2 else []
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from missdet.bench.engines.cluster import Cluster
 
@@ -17,6 +18,7 @@ class AdaptRequest:
     test: Sequence[str] = ()
     missing: Sequence[str] | None = None
     rename: dict[str, str] = field(default_factory=dict)
+    empty_images: Literal["background", "drop"] | None = None  # the target's, with no box
     detector: str | None = None
     method: str | None = None  # of several chains, the rehearsal chooses one
     changes: Sequence[str] = ()  # as for --set

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, Typer
 
@@ -30,6 +30,10 @@ def adapt(
     ] = None,
     rename: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Rename a class. Can be repeated.")
+    ] = None,
+    empty_images: Annotated[
+        Literal["background", "drop"] | None,
+        Option(help="Whether target images with no box show nothing, or are not labelled."),
     ] = None,
     detector: Annotated[
         str | None, Option(help="A name or a .py file. By default by object size and hardware.")
@@ -72,6 +76,7 @@ def adapt(
         test=test or (),
         missing=None if missing is None else parse_names(missing, "--missing"),
         rename=parse_renames(rename or ()),
+        empty_images=empty_images,
         detector=detector,
         method=method,
         changes=changes or (),
@@ -89,7 +94,8 @@ def adapt(
     plan = plan_adaptation(request, save=not dry_run)
     outcome, seconds = running.outline(plan), running.expected_seconds(plan)
     lines = model_card.plan_lines(outcome)
-    lines["Expected time"] = "not known" if seconds is None else f"roughly {cli.duration(seconds)}"
+    otherwise = "not known" if seconds is None else "nothing is left to train"
+    lines["Expected time"] = f"roughly {cli.duration(seconds)}" if seconds else otherwise
     stream = sys.stdout if dry_run and not as_json else sys.stderr
     for subject, text in lines.items():
         print(f"{subject + ':':17}{text}", file=stream)

@@ -56,7 +56,8 @@ def check(
     from missdet.bench.tracks.track import load_track
 
     loaded = load_track(track)
-    choice = MissingChoice.read(loaded, matrix, rule, rule_seed)
+    asked = any(option is not None for option in (matrix, rule, rule_seed))
+    choice = MissingChoice.read(loaded, matrix, rule, rule_seed) if asked else None
     findings, sets = check(loaded, data.expanduser(), choice)
     _print_findings(findings)
     if not sets:

@@ -1,5 +1,6 @@
 """`missdet export`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -46,6 +47,10 @@ def export(
     stage = find_stage(run, method, cli.parse_ratio_or_names(missing), seed, detector_file)
     images = list(image_files(check).values()) if check else sorted(run.glob("examples/*.jpg"))
     found = export_detector(stage, to.value, out.expanduser(), images[:_MOST_CHECKED], replace)
+    if not found.detections:
+        print(f"Wrote {out}. Like the model, it finds nothing in {found.images} images.")
+        print("To compare their boxes, add --check with images that show objects.", file=sys.stderr)
+        return
     print(
         f"Wrote {out}. On {found.images} images, {found.with_twin:,} of its and the model's "
         f"{found.detections:,} detections are in both."

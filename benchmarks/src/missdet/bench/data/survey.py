@@ -11,7 +11,7 @@ from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.missing_sets import MissingChoice
 from missdet.bench.data.official import official
 from missdet.bench.data.sets import assemble, spanned
-from missdet.bench.data.split_checks import checked_sets
+from missdet.bench.data.split_checks import checked_sets, lacking_in_target
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.tracks.track import Track
 from missdet.splits import Dataset, InputError
@@ -42,7 +42,10 @@ def check(
         parts = assemble(track, lists, Path(scratch))
         data = TrackData(track, parts, FileIndex())
     data.warn_of_bad_boxes()
-    checked_sets(data, choice or MissingChoice.read(track), "test")
+    if choice or lacking_in_target(
+        data
+    ):  # unasked, the track's ratios may be ones that nobody runs
+        checked_sets(data, choice or MissingChoice.read(track), "test")
     return findings, data.sets
 
 

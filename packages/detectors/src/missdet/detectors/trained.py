@@ -133,7 +133,7 @@ def load(folder: str | Path, device: str | torch.device = "cpu") -> TrainedDetec
     if not content.startswith((record.get("checksums") or [""])[-1]):
         raise ValueError(f"{weights} is damaged, or is not the one that stage.json describes.")
     sizing = Sizing(**_with_tuples(table["sizing"]))
-    settings = FAMILIES[name].settings(**_with_tuples(table) | {"sizing": sizing})
+    settings = FAMILIES[name].settings(**_with_tuples(table | {"sizing": sizing}))
     detector = build(settings, len(record["classes"]), load=False)
     detector.load_state_dict(read_weights(weights))
     return TrainedDetector(detector, sizing, record["classes"]).to(device)

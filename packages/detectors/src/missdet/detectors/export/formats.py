@@ -42,7 +42,7 @@ def write(trained: TrainedDetector, to: Format, file: Path) -> None:
     program, classes = _program(trained), json.dumps(trained.classes)
     if to == "pt2":
         # With its example, it would refuse an image so narrow that a map has one row.
-        program.example_inputs = None  # type: ignore[assignment]
+        program.example_inputs = None
         with file.open("wb") as opened:
             torch.export.save(program, opened, extra_files={_CLASSES: classes})
         return
@@ -54,12 +54,15 @@ def write(trained: TrainedDetector, to: Format, file: Path) -> None:
         verbose=False,
     )
     assert exported
-    model = exported.model
-    model.graph.inputs[0].shape = type(model.graph.inputs[0].shape)(["height", "width", 3])
-    for node in model.graph.all_nodes():
-        node.metadata_props.clear()  # they hold the paths of this machine's source files
-    model.metadata_props[_CLASSES] = classes
-    file.write_bytes(exported.model_proto.SerializeToString())
+    for node in exported.model.graph.all_nodes():
+        node.metadata_props.clear()  # they hold the paths of the user's source files
+    exported.model.metadata_props[_CLASSES] = classes
+    model = exported.model_proto
+    del model.graph.value_info[:]  # shapes as the trace spelt them, which a runtime infers anew
+    for value, names in (model.graph.input[0], "HW"), *((each, "N") for each in model.graph.output):
+        for side, name in zip(value.type.tensor_type.shape.dim, names, strict=False):
+            side.dim_param = name
+    file.write_bytes(model.SerializeToString())
 
 
 def read(to: Format, file: Path) -> tuple[Runner, list[str]]:

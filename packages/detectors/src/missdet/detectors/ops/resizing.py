@@ -1,5 +1,7 @@
 """The size at which a detector sees an image. It is in whole numbers, which an export can trace."""
 
+from typing import Any
+
 from torch import sym_max, sym_min
 
 
@@ -10,7 +12,7 @@ def scaled_size(width: float, height: float, short: int, long: int) -> tuple[int
     def scaled(side: float) -> int:
         by_short = (2 * side * short + least) // (2 * least)  # rounded half up
         by_long = (2 * side * long + most) // (2 * most)
-        size = sym_max(1, sym_min(by_short, by_long))
+        size: Any = sym_max(1, sym_min(by_short, by_long))
         return int(size) if isinstance(size, float) else size
 
     return scaled(width), scaled(height)
