@@ -34,6 +34,9 @@ def test_damage_is_named(root):
     (root / "gt_bb/105.txt").write_text("105a_0002.jpg 1 5 20\n")
     with pytest.raises(InputError, match=r"105\.txt, line 1"):
         read(root)
+    (root / "gt_bb/105.txt").write_text("")
+    with pytest.raises(InputError, match="is empty"):
+        read(root)
     (root / "gt_bb/105.txt").unlink()
     with pytest.raises(InputError, match=r"needs both gt_bb/105\.txt"):
         read(root)

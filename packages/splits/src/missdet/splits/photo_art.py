@@ -38,9 +38,9 @@ def _read(root: Path, split: str | None, note: Note | None) -> Dataset:
     boxes = []
     for number, folder in folders.items():
         pictures = list_files(root / folder.string)
-        for stem, own_split, corners in map(
-            partial(_row, lists[number]), read_lines(lists[number])
-        ):
+        if not (lines := read_lines(lists[number])):
+            raise InputError(f"{lists[number]} is empty. Get a clean copy.")
+        for stem, own_split, corners in map(partial(_row, lists[number]), lines):
             if split in (None, own_split):
                 paths[stem] = pictures.get(stem)
                 boxes.append((stem, folder["name"], *corners, False, False))
