@@ -32,9 +32,10 @@ def untrained(name):
         for norm in detector.modules():  # or the maps fade away, or grow until scores tie at 1
             if isinstance(norm, torch.nn.BatchNorm2d):
                 norm.momentum = 1.0
-                norm.weight.fill_(0.1)
+                norm.weight.fill_(0.3)
         pixels = torch.stack([picture(160 + n, 96)[:, :160] for n in range(8)]).permute(0, 3, 1, 2)
-        detector.train().features(Images(pixels / 255, torch.tensor([[160.0, 96]] * 8)))
+        batch = Images(pixels / 255, torch.tensor([[160.0, 96]] * 8))
+        detector.train().detect(detector.features(batch))
         layers, bias = detector.eval().predict[3:], -3.2
     else:
         layers, bias = (detector.rpn.output, detector.predict.classifier), 0
