@@ -3,8 +3,9 @@
 from importlib.util import find_spec
 
 import pytest
+import timm
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from missdet.bench.methods.catalogue import built_in
 from missdet.splits import InputError
@@ -27,6 +28,22 @@ def test_every_method_runs_with_faster_rcnn(tiny, caplog):
     assert len(results) == len(built_in()) + 3
     assert_each_trained_its_own_weights(tiny, results)
     assert "has no" not in caplog.text  # no method passed over a part for lack of boxes
+
+
+def test_every_method_runs_on_a_frozen_vit_and_shares_its_maps(tiny):
+    save_file(timm.create_model("test_vit").state_dict(), file := tiny.root / "vit.safetensors")
+    changes = ["detector.backbone=test_vit", f"detector.weights={file}", "detector.hidden=32"]
+    changes += ["detector.sizing.pad=16", "detector.test_proposals=[48,16]"]
+    changes += ["detector.anchor_sizes=[12,17]", "detector.channels=16", "detector.roi_samples=16"]
+    results = tiny.run(
+        "all", [*changes, "cdg.theta=0", "self-training.threshold=0.1"], detector="dinov2-s"
+    )
+    assert len(results) == len(built_in())
+    assert_each_trained_its_own_weights(tiny, results)
+    stored = {file: file.stat().st_mtime_ns for file in tiny.out.glob("maps/*")}
+    assert len(stored) >= 6
+    tiny.run("source-only", changes, detector="dinov2-s", seeds="1")
+    assert stored.items() <= {f: f.stat().st_mtime_ns for f in tiny.out.glob("maps/*")}.items()
 
 
 @needs_yolo

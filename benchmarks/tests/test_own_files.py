@@ -1,5 +1,6 @@
 """No command deletes or replaces a file that it did not write."""
 
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -54,6 +55,8 @@ def test_a_report_and_predictions_without_a_ledger_are_still_replaced(tiny, miss
         for ledger in list(Path().rglob(".missdet-files.json")):
             ledger.unlink()
         Path("predictions/.missdet-predictions").touch()
+        for later in "coco", "labels":
+            shutil.rmtree(f"predictions/{later}")
 
 
 def test_predict_keeps_a_picture_that_was_put_among_its_own(tiny, missdet):

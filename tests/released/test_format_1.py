@@ -20,6 +20,7 @@ from missdet.bench.leaderboard.track_reference import TrackReference
 from missdet.bench.matrix import plan_matrix, run_matrix
 from missdet.bench.plan import Request
 from missdet.bench.tracks.track import load_track
+from missdet.detectors.trained import load
 from missdet.splits import read_manifest
 
 ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
@@ -64,6 +65,9 @@ def test_predict_gives_each_stages_stored_detections(missdet):
         ]
         assert len(best[0]) == 8
         assert best[1].to_numpy() == pytest.approx(best[0].to_numpy(), abs=0.01)
+        found = load(stage)(sorted(Path("data/test/images").iterdir()))
+        scores = [float(each.scores[0]) for each in found]
+        assert scores == pytest.approx(best[0]["score"].to_list(), abs=0.02)
     assert "by cdg-" in missdet("predict", "runs", "data/test/images", "--method", "cdg")
 
 

@@ -63,7 +63,7 @@ def picture(width, height):
         *(
             pytest.param(name, "onnx", marks=needs_onnx)
             for name in DETECTORS
-            if name == "yolo11n" or not name.startswith("yolo")
+            if name not in ("dinov2-b", "yolo11s", "yolo11m", "yolo11l", "yolo11x")  # only wider
         ),
     ],
 )

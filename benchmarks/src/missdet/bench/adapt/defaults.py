@@ -63,8 +63,10 @@ def choose_defaults(
 
     file = track_file("plates" if small and long < _LARGE_IMAGES else "voc-toon")
     tuned = read_track(file)
-    table = {key: tuned[key] for key in ("augment", "schedule", "methods")}
     from_scratch = preset is not None and preset.weights == "none"
+    if not from_scratch:
+        tuned = merge(tuned, read_track(track_file("voc-toon"))["with"].get(detector, {}))
+    table = {key: tuned[key] for key in ("augment", "schedule", "methods")}
     table = merge(table, _schedules(table, len(source), len(target), budget, from_scratch))
     table["sizing"] = {"short": [short], "test_short": short, "long": long}
     table["detector"] = {"name": detector}

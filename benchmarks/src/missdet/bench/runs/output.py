@@ -93,6 +93,10 @@ class Output:
         return self.root / "generated"
 
     @property
+    def maps(self) -> Path:
+        return self.root / "maps"
+
+    @property
     def file_index(self) -> Path:
         return self.root / "files.parquet"
 

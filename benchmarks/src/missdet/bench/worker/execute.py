@@ -33,7 +33,7 @@ from missdet.bench.user_modules import blame
 from missdet.bench.worker.detection import detection_table
 from missdet.bench.worker.journal import Journal, journal
 from missdet.bench.worker.stopping import Stop
-from missdet.bench.worker.training import load_detector, train
+from missdet.bench.worker.training import load_detector, store_frozen_maps, train
 from missdet.bench.worker.undeclared_weights import undeclared_loads, undeclared_weights, warn_of
 from missdet.detectors.pretrained import noting_loads
 from missdet.splits import InputError
@@ -166,6 +166,7 @@ def _detect(job: Job, hardware: Hardware) -> None:
     stage, out = job.stage, job.out
     assert job.evaluation
     detector = load_detector(stage.detector, len(stage.classes), out.checked_weights(stage.name))
+    store_frozen_maps(detector, out)
     images, ids = job.evaluation.images, job.evaluation.ids
     table = detection_table(
         detector, filled(stage.detector).sizing, stage.classes, images, ids, hardware

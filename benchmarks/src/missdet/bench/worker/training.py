@@ -14,13 +14,16 @@ from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
 from missdet.adapters.training.loop import Progress
 from missdet.adapters.training.tensor_files import save_tensors
+from missdet.bench.code_hash import code_digest
 from missdet.bench.families.family import DetectorSpec
 from missdet.bench.families.loading import build_detector, filled
 from missdet.bench.hashing import digest, file_digest
 from missdet.bench.methods.loading import load_method, method_settings
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
+from missdet.detectors.backbones import Backbone
 from missdet.detectors.interface import Detector
+from missdet.detectors.vit.body import Vit
 
 
 @lru_cache(1)
@@ -33,6 +36,13 @@ def load_detector(spec: DetectorSpec, classes: int, weights: Path) -> Detector:
     detector = copy.deepcopy(blank_detector(spec, classes))
     detector.load_state_dict(load_file(weights))
     return detector
+
+
+def store_frozen_maps(detector: Detector, out: Output) -> None:
+    """So that all stages share them."""
+    for module in detector.modules():
+        if isinstance(module, Vit):
+            module.store_maps(out.maps, code_digest(Backbone.__module__))
 
 
 def train(
@@ -51,6 +61,7 @@ def train(
     else:
         torch.manual_seed(derive(stage.seed, "detector"))
         detector, start = build_detector(stage.detector, len(stage.classes)), None
+    store_frozen_maps(detector, out)
     sets = {name: samples.image_set() for name, samples in stage.grant.sets.items()}
     run = Run(
         detector=detector,

@@ -20,7 +20,8 @@ _ERASINGS = ((0.7, 0.25, 3.3), (0.5, 0.1, 6.0), (0.3, 0.1, 8.0))
 def strong(images: Images, settings: Augment) -> Images:
     """Colour jitter (p = 0.8), grey, blur (p = 0.5) and three erasings, drawn for each image."""
     with torch.autocast(images.pixels.device.type, enabled=False):
-        pixels = _recolour(images, settings)
+        recoloured = settings.jitter or settings.hue or settings.grey
+        pixels = _recolour(images, settings) if recoloured else images.pixels
         if settings.blur:
             pixels = _blur(pixels, settings.blur)
         if settings.erase:

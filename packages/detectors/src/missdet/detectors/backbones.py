@@ -11,6 +11,7 @@ from missdet.detectors.interface import FeatureExtractor
 from missdet.detectors.ops.fusing import fuse
 from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import BackboneSettings
+from missdet.detectors.vit.body import Vit
 
 
 class _Plain(nn.ModuleList):
@@ -34,11 +35,18 @@ class _Plain(nn.ModuleList):
         return [x := stage(x) for stage in self]
 
 
+def _reductions(name: str) -> list[int]:
+    """The strides of a timm model's stages. A plain ViT's are all the same."""
+    with torch.device("meta"):
+        whole: Any = timm_model(name, "none", features_only=True)
+    return whole.feature_info.reduction()
+
+
 class Backbone(FeatureExtractor):
     """Gives a map for each stage up to `settings.stride`.
 
     With `freeze`, pretrained batch norms and first stages do not train. That changes neither
-    what the network computes nor the keys of its state.
+    what the network computes nor the keys of its state. A ViT has settings of its own for that.
     """
 
     mean: Tensor
@@ -52,10 +60,11 @@ class Backbone(FeatureExtractor):
                 raise ValueError('the backbone "plain" takes no weights; set weights = "none"')
             self.body, colours = _Plain(), {"mean": (0.5,) * 3, "std": (0.25,) * 3}
             self.channels, self.strides = _Plain.channels, _Plain.strides
+        elif len(set(stages := _reductions(settings.backbone))) == 1:
+            self.body = vit = Vit(settings, load)
+            self.channels, self.strides = vit.channels, vit.strides
+            colours = vit.network.pretrained_cfg
         else:
-            with torch.device("meta"):
-                whole: Any = timm_model(settings.backbone, "none", features_only=True)
-            stages = whole.feature_info.reduction()
             used = [index for index, stride in enumerate(stages) if stride <= settings.stride]
             weights = settings.weights if load else "none"
             body: Any = timm_model(settings.backbone, weights, features_only=True, out_indices=used)
@@ -63,6 +72,11 @@ class Backbone(FeatureExtractor):
             self.channels, self.strides = tuple(info.channels()), tuple(info.reduction())
         for name in "mean", "std":
             self.register_buffer(name, torch.tensor(colours[name]).view(3, 1, 1), persistent=False)
+        self.static = not isinstance(self.body, Vit)  # which reads each image's size
+        if isinstance(self.body, Vit):
+            return
+        if settings.first_blocks or settings.last_blocks or settings.lora_rank:
+            raise ValueError("first_blocks, last_blocks and lora_rank are for a ViT")
         if freeze and settings.weights != "none":
             self.body = fuse(self.body)
             self._freeze(sum(stride <= settings.frozen_stride for stride in self.strides))
@@ -77,4 +91,6 @@ class Backbone(FeatureExtractor):
 
     def forward(self, images: Images) -> list[Tensor]:
         pixels = (images.pixels - self.mean).mul_(images.inside() / self.std)
+        if isinstance(self.body, Vit):
+            return self.body(pixels, images)
         return self.body(pixels.contiguous(memory_format=torch.channels_last))

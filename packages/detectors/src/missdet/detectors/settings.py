@@ -39,6 +39,15 @@ class BackboneSettings(DetectorSettings):
     weights: str = "hub"  # "hub", "none", or a safetensors file
     stride: int = 32  # of the backbone's last stage in use
     frozen_stride: int = 4  # pretrained stages up to this stride do not train
+    # A pretrained ViT is frozen, apart from these.
+    first_blocks: int = 0  # with its patch embedding
+    last_blocks: int = 0
+    lora_rank: int = 0  # of low-rank adapters in the other blocks' attention
+
+    @property
+    def one_map(self) -> bool:
+        """Whether only the last stage is used."""
+        return False
 
     def pretraining(self) -> str:
         return {"none": "none", "hub": f"timm's {self.backbone}"}.get(self.weights, self.backbone)
@@ -48,7 +57,7 @@ class BackboneSettings(DetectorSettings):
 class FasterRcnnSettings(BackboneSettings):
     """The defaults are those of `resnet50-fpn`."""
 
-    neck: Literal["none", "merged", "fpn"] = "fpn"
+    neck: Literal["none", "single", "merged", "fpn"] = "fpn"
     channels: int = 256  # of the neck
 
     anchor_sizes: tuple[float, ...] = (32, 64, 128, 256, 512)  # with an FPN, one for each level
@@ -66,7 +75,13 @@ class FasterRcnnSettings(BackboneSettings):
 
     sizing: Sizing = Sizing(short=tuple(range(800, 1025, 32)))
 
+    @property
+    def one_map(self) -> bool:
+        return self.neck in ("none", "single")
+
     def __post_init__(self) -> None:
+        if min(self.first_blocks, self.last_blocks, self.lora_rank) < 0:
+            raise ValueError("first_blocks, last_blocks and lora_rank must not be negative")
         counts = (self.channels, self.hidden, self.pool, *self.train_proposals)
         if min(*counts, *self.test_proposals) < 1 or min(self.anchor_samples, self.roi_samples) < 4:
             raise ValueError("counts must be at least 1, and sample sizes at least 4")
@@ -104,6 +119,29 @@ _C4 = FasterRcnnSettings(
     sizing=Sizing(short=tuple(range(480, 705, 32)), test_short=608, long=1166),
 )
 
+_S16 = FasterRcnnSettings(
+    backbone="resnet18.tv_in1k",
+    neck="merged",
+    channels=192,
+    anchor_sizes=(32, 64, 112, 192),
+    anchor_samples=64,
+    train_proposals=(400, 128),
+    test_proposals=(400, 100),
+    hidden=512,
+    pool=5,
+    roi_samples=64,
+    agnostic=True,
+    box_weight=0.5,
+    sizing=Sizing(short=(256,), test_short=256, long=256),
+)
+_DINOV2 = replace(
+    _S16,
+    backbone="vit_small_patch14_dinov2.lvd142m",
+    stride=16,
+    neck="single",
+    sizing=replace(_S16.sizing, pad=16),
+)
+
 DETECTORS: dict[str, DetectorSettings] = {
     "resnet50-fpn": FasterRcnnSettings(),
     "resnet101-c4": _C4,
@@ -138,21 +176,9 @@ DETECTORS: dict[str, DetectorSettings] = {
         box_weight=0.25,
         sizing=Sizing(short=(64,), test_short=64, long=160, pad=16),
     ),
-    "resnet18-s16": FasterRcnnSettings(
-        backbone="resnet18.tv_in1k",
-        neck="merged",
-        channels=192,
-        anchor_sizes=(32, 64, 112, 192),
-        anchor_samples=64,
-        train_proposals=(400, 128),
-        test_proposals=(400, 100),
-        hidden=512,
-        pool=5,
-        roi_samples=64,
-        agnostic=True,
-        box_weight=0.5,
-        sizing=Sizing(short=(256,), test_short=256, long=256),
-    ),
+    "resnet18-s16": _S16,
+    "dinov2-s": _DINOV2,
+    "dinov2-b": replace(_DINOV2, backbone="vit_base_patch14_dinov2.lvd142m"),
     "plain": FasterRcnnSettings(
         backbone="plain",
         weights="none",

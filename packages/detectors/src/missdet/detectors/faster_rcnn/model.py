@@ -30,7 +30,6 @@ _DELTA_WEIGHTS = (10.0, 10.0, 5.0, 5.0)
 
 
 class FasterRcnn(TwoStageDetector, PredictorDetector):
-    static = HAS_KERNEL
     backbone: Backbone
     rpn: Rpn
 
@@ -39,6 +38,7 @@ class FasterRcnn(TwoStageDetector, PredictorDetector):
         self.settings, self.classes = settings, classes
         self.agnostic, self.box_weight = settings.agnostic, settings.box_weight
         self.backbone = Backbone(settings, load)
+        self.static = HAS_KERNEL and self.backbone.static
         self.neck = Neck(settings, self.backbone)
         self.stage_strides, self.stage_channels = self.backbone.strides, self.backbone.channels
         self.map_channels = (self.neck.channels,) * len(self.neck.strides)

@@ -9,14 +9,15 @@ from missdet.detectors.settings import FasterRcnnSettings
 
 
 class Neck(nn.Module):
-    """`none` is the last stage, `merged` the last two as one map, and `fpn` the last four.
+    """`none` is the last stage. `single` is that, `merged` the last two, as one trained map.
 
-    An FPN adds a coarsest map, which makes proposals but is never pooled from.
+    `fpn` takes the last four, and adds a coarsest map that makes proposals but is not pooled from.
     """
 
     def __init__(self, settings: FasterRcnnSettings, backbone: Backbone) -> None:
         super().__init__()
-        inputs, outputs = {"none": (0, 0), "merged": (2, 1), "fpn": (4, 4)}[settings.neck]
+        kinds = {"none": (0, 0), "single": (1, 1), "merged": (2, 1), "fpn": (4, 4)}
+        inputs, outputs = kinds[settings.neck]
         if len(backbone.strides) < inputs:
             raise ValueError(f"the neck {settings.neck!r} needs a backbone of {inputs} stages")
         self.channels = settings.channels if inputs else backbone.channels[-1]
