@@ -53,7 +53,7 @@ def test_digits_are_not_flipped_unless_asked(own):
     ("size", "height", "gpu", "detector", "long"),
     [
         ((64, 32), (16, 24), False, "resnet18-s8", 64),
-        ((640, 320), (200, 280), False, "resnet18-s16", 256),
+        ((640, 320), (200, 280), False, "dinov2-s", 256),
         ((1280, 640), (40, 60), False, "resnet18-s8", 544),
         ((1280, 640), (40, 60), True, "resnet50-fpn", 1024),
         ((64, 32), (16, 24), True, "resnet18-s8", 64),

@@ -15,15 +15,22 @@ def one_object_each(classes, each):
     return Dataset.build({"id": ids}, boxes, classes)
 
 
+@pytest.mark.parametrize("slope", [0, -0.8])
 @pytest.mark.parametrize(("rehearsed", "missing"), [(3, 1), (8, 3), (20, 10)])
-def test_the_interval_holds_the_mean_of_other_classes_19_times_in_20(rehearsed, missing):
-    gains = np.random.default_rng(0).normal(10, 8, (1000, rehearsed + missing))
-    intervals = [predicted(row[missing:].tolist(), missing, -100) for row in gains]
-    held = [
-        low <= row[:missing].mean() <= high
-        for (_, low, high), row in zip(intervals, gains, strict=True)
-    ]
-    assert 0.93 < np.mean(held) < 0.97
+def test_the_interval_holds_the_mean_of_other_classes_19_times_in_20(rehearsed, missing, slope):
+    random, held = np.random.default_rng(0), []
+    for _ in range(1000):
+        starts = random.normal(60, 15, missing + 30)
+        gains = 20 + slope * (starts - 60) + random.normal(0, 5, len(starts))
+        own = slice(missing, missing + rehearsed)
+        _, low, high = predicted(gains[own], starts[own], starts[missing:], missing, -100)
+        held.append(low <= gains[:missing].mean() <= high)
+    assert 0.93 < np.mean(held) < 0.98
+
+
+def test_rehearsing_the_weakest_classes_does_not_raise_the_estimate():
+    starts = np.linspace(30, 90, 25)
+    assert predicted(95 - starts[:6], starts[:6], starts, 3, -100).value == pytest.approx(35)
 
 
 def test_false_positives_count_as_on_the_whole_target():

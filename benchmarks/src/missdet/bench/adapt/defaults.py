@@ -35,7 +35,7 @@ class _Budget(NamedTuple):
 _CPU, _GPU = _Budget(24, 128, 256, 640, 1), _Budget(48, 256, 1024, 1344, 4)
 _TOO_SMALL = 15  # pixels
 _SMALL_OBJECTS = 48  # a median size under this needs a map of stride 8
-_LARGE_IMAGES = 416  # from this long side on, a GPU trains resnet50-fpn
+_LARGE_IMAGES = 416  # from this long side on, a GPU finds small objects with resnet50-fpn
 _MOST_STEPS = 4000
 
 
@@ -56,9 +56,8 @@ def choose_defaults(
     short, long = _image_size(domains, budget)
     shapes = [_object_shapes(each, short, long) for each in domains if len(_boxes(each))]
     small = min(np.median(np.sqrt(each.prod(1))) for each in shapes) < _SMALL_OBJECTS
-    if detector is None and gpu and long >= _LARGE_IMAGES:
-        detector = "resnet50-fpn"
-    detector = detector or ("resnet18-s8" if small else "resnet18-s16")
+    for_small = "resnet50-fpn" if gpu and long >= _LARGE_IMAGES else "resnet18-s8"
+    detector = detector or (for_small if small else "dinov2-s")
     preset = named(detector)
 
     file = track_file("plates" if small and long < _LARGE_IMAGES else "voc-toon")
@@ -67,7 +66,7 @@ def choose_defaults(
     if not from_scratch:
         tuned = merge(tuned, read_track(track_file("voc-toon"))["with"].get(detector, {}))
     table = {key: tuned[key] for key in ("augment", "schedule", "methods")}
-    table = merge(table, _schedules(table, len(source), len(target), budget, from_scratch))
+    table = merge(table, _schedules(table, len(source), len(target), budget, small, from_scratch))
     table["sizing"] = {"short": [short], "test_short": short, "long": long}
     table["detector"] = {"name": detector}
     if isinstance(preset, FasterRcnnSettings):
@@ -150,7 +149,7 @@ def _region_counts(domains: list[Samples], preset: FasterRcnnSettings) -> Table:
 
 
 def _schedules(
-    tuned: Table, source: int, target: int, budget: _Budget, from_scratch: bool
+    tuned: Table, source: int, target: int, budget: _Budget, small: bool, from_scratch: bool
 ) -> Table:
     """About three epochs of the source, then two of the target, within limits."""
     shared = tuned["schedule"]
@@ -160,7 +159,7 @@ def _schedules(
         doublings = round(2 * math.log2(max(images / batch / least, 1))) / 2
         return budget.steps * min(50 * round(least * 2**doublings / 50), _MOST_STEPS)
 
-    first: Table = {"steps": steps(3.5 * source, batch, 800 if batch > 8 else 1000)}
+    first: Table = {"steps": steps(3.5 * source, batch, 800 if small else 2000)}
     later: Table = {"steps": steps(min(2 * target, 8000), shared["batch"], shared["steps"])}
     if from_scratch:  # all of it trains at one learning rate, and for longer
         first = {"steps": 3 * first["steps"], "rate": 3e-3, "warmup": 100}

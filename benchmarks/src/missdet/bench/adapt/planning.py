@@ -22,7 +22,7 @@ from missdet.splits import InputError, split
 BASELINE = "source-only"
 WITH_LABELS = "+infill"
 WITHOUT_LABELS = "d-adapt"
-WITHOUT_LABELS_OR_PROPOSALS = "unbiased-teacher"
+WITHOUT_LABELS_OTHERWISE = "unbiased-teacher"
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,11 @@ def _default_method(data: TrackData, defaults: Defaults, out: Output) -> str:
     if data.target_is_labelled:
         return WITH_LABELS
     detector = find_detector(defaults.track.detector["name"])
+    if detector.name.startswith("dinov2"):  # D-adapt's adaptors would be frozen with it
+        return WITHOUT_LABELS_OTHERWISE
     changes = defaults.track.detector_changes(detector.name, {})
     interfaces = detector.specify(changes, Inspections(out.inspections))[1]
-    return WITHOUT_LABELS if "two_stage" in interfaces else WITHOUT_LABELS_OR_PROPOSALS
+    return WITHOUT_LABELS if "two_stage" in interfaces else WITHOUT_LABELS_OTHERWISE
 
 
 def _baseline(cell: Cell, cells: list[Cell]) -> Cell:

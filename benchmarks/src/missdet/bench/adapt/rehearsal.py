@@ -5,9 +5,8 @@ the detectors from before and after adapting are scored on those.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ from scipy import stats
 
 from missdet.evalkit import Estimate, score
 from missdet.evalkit.counts import boxes_to_find
-from missdet.evalkit.intervals import standard_deviation
+from missdet.evalkit.overlaps import Floats
 from missdet.splits import Dataset
 from missdet.splits.ratios import alphabetical
 
@@ -24,6 +23,7 @@ FEWEST_BOXES = 8  # of a class to rehearse
 _MOST_FREED = 0.5  # of the target's images, in one fold
 _MOST_FREED_IF_NEEDED = 0.8  # for the folds to have two classes
 _MOST_CLASSES = 0.25  # of the kept ones, in one fold
+_FEWEST_FOR_A_LINE = 5  # rehearsed classes
 _ONE_IN = 5  # of the other images is held out too, to count false positives on
 
 
@@ -50,14 +50,18 @@ class Rehearsed:
     per_class: dict[str, tuple[float, float]]  # each rehearsed class's AP50 before and after
 
 
+def _with_enough_boxes(target: Dataset, learnt: Collection[str], protocol: str) -> list[str]:
+    boxes = boxes_to_find(target, protocol)
+    return [name for name in boxes if boxes[name] >= FEWEST_BOXES and name in learnt]
+
+
 def choose_folds(
     source: Dataset, target: Dataset, protocol: str, count: int, seed: int
 ) -> list[Fold]:
     """Up to `count`, which share no class. None unless they have two classes between them."""
-    boxes, learnt = boxes_to_find(target, protocol), set(source.boxes["label"])
     showing = {label: set(ids) for label, ids in target.boxes.group_by("label").agg("image").rows()}
     random, everything = np.random.default_rng(seed), set(target.images["id"])
-    waiting = [name for name in boxes if boxes[name] >= FEWEST_BOXES and name in learnt]
+    waiting = _with_enough_boxes(target, set(source.boxes["label"]), protocol)
     waiting = [waiting[at] for at in random.permutation(len(waiting))]
     fewest = math.ceil(2 / count)
     most = max(fewest, round(_MOST_CLASSES * len(showing)))
@@ -93,25 +97,48 @@ def fold_scores(
     return {name: scores.per_class[name]["AP50"] for name in fold.classes}
 
 
+def kept_scores(
+    target: Dataset, found: pl.DataFrame, protocol: str, learnt: Collection[str]
+) -> dict[str, float]:
+    """The AP50 before adapting, of every class that could be rehearsed."""
+    per_class = score(target, found, protocol).per_class
+    return {name: per_class[name]["AP50"] for name in _with_enough_boxes(target, learnt, protocol)}
+
+
 def estimate(
     method: str, before: dict[str, float], after: dict[str, float], missing: int
 ) -> Rehearsed:
-    """From the rehearsed classes' AP50, for the mean over `missing` others."""
-    per_class = {name: (before[name], after[name]) for name in alphabetical(before)}
+    """For the mean over `missing` other classes. `before` has more classes than were rehearsed."""
+    per_class = {name: (before[name], after[name]) for name in alphabetical(after)}
+    start, end = np.array(list(per_class.values())).T
+    known = np.array(list(before.values()))
     return Rehearsed(
         method,
-        predicted(list(before.values()), missing, 0),
-        predicted(list(after.values()), missing, 0),
-        predicted([late - early for early, late in per_class.values()], missing, -100),
+        predicted(known, known, known, missing, 0),
+        predicted(end, start, known, missing, 0),
+        predicted(end - start, start, known, missing, -100),
         per_class,
     )
 
 
-def predicted(values: Sequence[float], count: int, least: float) -> Estimate:
-    """The 95% prediction interval for the mean of `count` further values like these.
+def predicted(values: Floats, start: Floats, known: Floats, count: int, least: float) -> Estimate:
+    """The 95% prediction interval for the mean of `values` over `count` further classes.
 
-    Classes differ far more than resamples of images do, and the values' spread holds both.
+    A class gains more the lower its `start`, and the rehearsed ones may happen to start low or
+    high. So the values are regressed on their starts, and the line is read at the mean of all
+    `known` starts. The spread of classes also holds the luck of their images.
     """
-    mean, spread = fmean(values), standard_deviation(values)
-    margin = stats.t.ppf(0.975, len(values) - 1) * spread * math.sqrt(1 / len(values) + 1 / count)
-    return Estimate(mean, max(float(mean - margin), least), min(float(mean + margin), 100))
+    centred, shift = start - start.mean(), known.mean() - start.mean()
+    spread = centred @ centred
+    fitted = len(values) >= _FEWEST_FOR_A_LINE and spread > 0
+    slope = centred @ values / spread if fitted else 0
+    residuals, freedom = values - values.mean() - slope * centred, len(values) - 1 - fitted
+    from_line = 1 / len(values) + 1 / count + (shift**2 / spread if fitted else 0)
+    from_starts = slope**2 * known.var(ddof=1) * (1 / len(known) + 1 / count)
+    margin = math.hypot(
+        stats.t.ppf(0.975, freedom) * math.sqrt(from_line * (residuals @ residuals) / freedom),
+        stats.t.ppf(0.975, len(known) - 1) * math.sqrt(from_starts),
+    )
+    mean = float(values.mean() + slope * shift)
+    low, value, high = (min(max(end, least), 100) for end in (mean - margin, mean, mean + margin))
+    return Estimate(value, low, high)

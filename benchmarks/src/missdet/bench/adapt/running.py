@@ -1,7 +1,6 @@
 """Training a plan's stages, scoring the rehearsal and the test set, and filling the folder."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 
 import polars as pl
@@ -96,8 +95,8 @@ class _Adaptation:
             for stage in (before, after) if "test" in self.sets else ():
                 wanted[stage]["test"].update(self.sets["test"].images["id"])
             for fold, cell in zip(plan.folds, each.folds, strict=True):
-                for stage in before, cell.stages[-1]:
-                    wanted[stage]["target"].update(fold.held_out)
+                wanted[before]["target"].update(self.sets["target"].images["id"])
+                wanted[cell.stages[-1]]["target"].update(fold.held_out)
         self.evaluations = {stage: self._evaluation(ids) for stage, ids in wanted.items()}
 
     def _choose_examples(self) -> list[str]:
@@ -152,16 +151,14 @@ class _Adaptation:
         return own.with_columns(pl.col("image").str.strip_prefix(prefix))
 
     def _rehearsed(self, candidate: Candidate) -> rehearsal.Rehearsed:
-        plan, target = self.plan, self.sets["target"]
-
-        def scores(cells: Iterable[Cell]) -> dict[str, float]:
-            per_class: dict[str, float] = {}
-            for fold, cell in zip(plan.folds, cells, strict=True):
-                found = self._detections(cell, "target")
-                per_class |= rehearsal.fold_scores(fold, target, found, plan.data.track.protocol)
-            return per_class
-
-        before, after = scores([candidate.baseline] * len(plan.folds)), scores(candidate.folds)
+        plan, target, protocol = self.plan, self.sets["target"], self.plan.data.track.protocol
+        learnt, found = (
+            set(self.sets["source"].boxes["label"]),
+            self._detections(candidate.baseline, "target"),
+        )
+        before, after = rehearsal.kept_scores(target, found, protocol, learnt), dict[str, float]()
+        for fold, cell in zip(plan.folds, candidate.folds, strict=True):
+            after |= rehearsal.fold_scores(fold, target, self._detections(cell, "target"), protocol)
         return rehearsal.estimate(candidate.name, before, after, len(plan.missing))
 
     def _tested(self, candidate: Candidate) -> Tested:

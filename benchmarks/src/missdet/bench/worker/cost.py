@@ -1,11 +1,15 @@
 """Rough time and disk for stages that have yet to train."""
 
 import copy
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
+
+from torch import Tensor
 
 from missdet.adapters.devices import Hardware
 from missdet.bench.families.conformance import noise_batch
@@ -17,7 +21,7 @@ from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage, images_drawn
 from missdet.bench.runs.status import read_pulse
 from missdet.bench.worker.preflight import checked_detector, usable_devices
-from missdet.bench.worker.training import stage_settings
+from missdet.bench.worker.training import stage_settings, store_frozen_maps
 
 _CPU_SIDE = 400  # one step on larger images keeps a CPU for longer than a dry run should take
 
@@ -48,8 +52,15 @@ def _history(out: Output) -> dict[str, list[_Past]]:
     return history
 
 
-def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: bool) -> float | None:
-    """Seconds for each image in a few training passes over noise."""
+class _Pace(NamedTuple):
+    """Seconds for each image."""
+
+    training: float
+    embedding: float  # more for one whose frozen map is not stored
+
+
+def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: bool) -> _Pace | None:
+    """From a few training passes over noise."""
     hardware, sizing = Hardware.choose(device, spec.precision), filled(spec).sizing
     height = max(sizing.short)
     if hardware.device.type == "cpu" and height > _CPU_SIDE:
@@ -58,15 +69,33 @@ def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: boo
         batch = 1
     images, truth = hardware.move(noise_batch(sizing, height, batch))
     detector = copy.deepcopy(checked_detector(spec, classes)).to(hardware.device).train()
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 8 and sum(times) < 1.5):  # the first ones are slow
-        start = time.perf_counter()
-        with hardware.autocast():
-            loss = detector.losses(detector.features(images), truth).total().sum()
-        loss.backward()
-        loss.item()  # waits for a GPU
-        times.append(time.perf_counter() - start)
-    return min(times) / batch
+
+    def seconds(pixels: Tensor) -> float:
+        times: list[float] = []
+        while len(times) < 2 or (len(times) < 8 and sum(times) < 1.5):  # the first ones are slow
+            start = time.perf_counter()
+            with hardware.autocast():
+                features = detector.features(images._replace(pixels=pixels))
+                loss = detector.losses(features, truth).total().sum()
+            loss.backward()
+            loss.item()  # waits for a GPU
+            times.append(time.perf_counter() - start)
+        return min(times) / batch
+
+    whole = seconds(images.pixels)
+    with tempfile.TemporaryDirectory() as scratch:
+        if not store_frozen_maps(detector, Output(Path(scratch))):
+            return _Pace(whole, 0)
+        stored = seconds((255 * images.pixels).round() / 255)
+    return _Pace(stored, max(0, whole - stored))
+
+
+def _embedded(stage: Stage) -> float:
+    """Each new image and its mirror image, and whatever a step adds to a batch of each domain."""
+    drawn = images_drawn(stage.resolved["schedule"])
+    new = stage.grant.sets.get("target") or stage.grant.sets["source"]
+    further = max(0, stage.method.declared.step_cost - 2)
+    return min(drawn, len(new) * (1 + stage.augment.flip)) + further * drawn
 
 
 def estimate(
@@ -92,8 +121,9 @@ def estimate(
         if devices is None:
             return Cost(None, size)
         device = usable_devices(devices)[0]
-        each = probe(stage.detector, classes, min(schedule.batch, 8), device, quick)
-        return Cost(each and each * images, size)
+        if not (pace := probe(stage.detector, classes, min(schedule.batch, 8), device, quick)):
+            return Cost(None, size)
+        return Cost(pace.training * images + pace.embedding * _embedded(stage), size)
 
     kinds = [(stage.method, stage.detector, repr(stage.settings)) for stage in stages]
     known = {kind: whole(stage) for kind, stage in dict(zip(kinds, stages, strict=True)).items()}

@@ -38,11 +38,12 @@ def load_detector(spec: DetectorSpec, classes: int, weights: Path) -> Detector:
     return detector
 
 
-def store_frozen_maps(detector: Detector, out: Output) -> None:
-    """So that all stages share them."""
-    for module in detector.modules():
-        if isinstance(module, Vit):
-            module.store_maps(out.maps, code_digest(Backbone.__module__))
+def store_frozen_maps(detector: Detector, out: Output) -> bool:
+    """So that all stages share them. Gives whether it has any."""
+    vits = [module for module in detector.modules() if isinstance(module, Vit)]
+    for vit in vits:
+        vit.store_maps(out.maps, code_digest(Backbone.__module__))
+    return any(vit.store for vit in vits)
 
 
 def train(
