@@ -52,7 +52,7 @@ def test_an_unlabelled_batch_has_no_truth(make_set):
 
 def changed_by(**settings):
     torch.manual_seed(0)
-    images = Images(torch.rand(200, 3, 20, 30), torch.tensor([[30.0, 20.0]]).expand(200, 2))
+    images = Images(torch.rand(1000, 3, 20, 30), torch.tensor([[30.0, 20.0]]).expand(1000, 2))
     pixels = strong(images, Augment(**NOTHING | settings)).pixels
     assert 0 <= pixels.min() <= pixels.max() <= 1 + 1e-6
     return pixels, ((pixels - images.pixels).abs().amax(1) > 1e-4).float().mean((1, 2))

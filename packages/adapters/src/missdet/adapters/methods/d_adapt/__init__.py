@@ -52,7 +52,7 @@ class DAdapt(Supervised):
 @method(
     access="unlabelled",
     two_stage=True,
-    batches=20,  # over three rounds, with the adaptors
+    batches=40,  # over three rounds, with the adaptors
     paper="Jiang et al., Decoupled Adaptation for Cross-Domain Object Detection, ICLR 2022",
 )
 def d_adapt(run: Run, settings: DAdapt) -> None:
