@@ -117,7 +117,8 @@ def test_a_stage_hashes_its_own_family_alone():
         family = catalogue.named_families()[name]
         reached = _reached([TRAINING, family.file, *(m.file for m in built_in().values())])
         folders = {file.parent.name for file in reached if file.parent.parent == root}
-        assert folders == {"ops", family.file.parent.name}
+        backbones = {"vit"} if name == "faster-rcnn" else set()
+        assert folders == {"ops", family.file.parent.name, *backbones}
 
 
 def test_predicting_runs_only_the_code_that_trained_or_that_is_named(tiny):

@@ -81,7 +81,7 @@ def _test_table(test: Tested, style: str) -> str:
     rows = [
         (name, str(test.before[name]), str(test.after[name]), _signed(gain))
         for name, gain in test.gain.items()
-        if gain
+        if gain and (name == "all" or test.gain["missing"])
     ]
     return _table(rows, ["Classes", "Before", "After", "Gain"], style)
 

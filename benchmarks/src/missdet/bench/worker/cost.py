@@ -84,7 +84,7 @@ def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: boo
 
     whole = seconds(images.pixels)
     with tempfile.TemporaryDirectory() as scratch:
-        if not store_frozen_maps(detector, Output(Path(scratch))):
+        if not store_frozen_maps(detector, spec, Output(Path(scratch))):
             return _Pace(whole, 0)
         stored = seconds((255 * images.pixels).round() / 255)
     return _Pace(stored, max(0, whole - stored))

@@ -166,7 +166,7 @@ def _detect(job: Job, hardware: Hardware) -> None:
     stage, out = job.stage, job.out
     assert job.evaluation
     detector = load_detector(stage.detector, len(stage.classes), out.checked_weights(stage.name))
-    store_frozen_maps(detector, out)
+    store_frozen_maps(detector, stage.detector, out)
     images, ids = job.evaluation.images, job.evaluation.ids
     table = detection_table(
         detector, filled(stage.detector).sizing, stage.classes, images, ids, hardware

@@ -21,9 +21,7 @@ from missdet.bench.hashing import digest, file_digest
 from missdet.bench.methods.loading import load_method, method_settings
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage
-from missdet.detectors.backbones import Backbone
-from missdet.detectors.interface import Detector
-from missdet.detectors.vit.body import Vit
+from missdet.detectors.interface import Detector, StoresMaps
 
 
 @lru_cache(1)
@@ -38,12 +36,11 @@ def load_detector(spec: DetectorSpec, classes: int, weights: Path) -> Detector:
     return detector
 
 
-def store_frozen_maps(detector: Detector, out: Output) -> bool:
+def store_frozen_maps(detector: Detector, spec: DetectorSpec, out: Output) -> bool:
     """So that all stages share them. Gives whether it has any."""
-    vits = [module for module in detector.modules() if isinstance(module, Vit)]
-    for vit in vits:
-        vit.store_maps(out.maps, code_digest(Backbone.__module__))
-    return any(vit.store for vit in vits)
+    parts = [module for module in detector.modules() if isinstance(module, StoresMaps)]
+    storing = [part.store_maps(out.maps, code_digest(spec.family.file)) for part in parts]
+    return any(storing)
 
 
 def train(
@@ -62,7 +59,7 @@ def train(
     else:
         torch.manual_seed(derive(stage.seed, "detector"))
         detector, start = build_detector(stage.detector, len(stage.classes)), None
-    store_frozen_maps(detector, out)
+    store_frozen_maps(detector, stage.detector, out)
     sets = {name: samples.image_set() for name, samples in stage.grant.sets.items()}
     run = Run(
         detector=detector,

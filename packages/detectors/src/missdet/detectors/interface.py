@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from pathlib import Path
 
 from torch import Tensor, nn
 
@@ -65,6 +66,14 @@ class FeatureExtractor(nn.Module, ABC):
     @abstractmethod
     def forward(self, images: Images) -> list[Tensor]:
         """[B, C, H, W] maps, finest first."""
+
+
+class StoresMaps(nn.Module, ABC):
+    """A part of a detector whose maps, while it is frozen, need be computed only once."""
+
+    @abstractmethod
+    def store_maps(self, folder: Path, code: str) -> bool:
+        """Gives whether it will, from now on. `code` stands for the version of its detector."""
 
 
 class ProposalNetwork(nn.Module, ABC):

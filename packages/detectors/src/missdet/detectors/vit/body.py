@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from missdet.detectors.batches import Images
+from missdet.detectors.interface import StoresMaps
 from missdet.detectors.ops.resizing import padded
 from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import BackboneSettings
@@ -35,7 +36,7 @@ class LowRank(nn.Module):
             return weight + self.up @ self.down
 
 
-class Vit(nn.Module):
+class Vit(StoresMaps):
     """Each image is embedded on its own canvas: attention would see another's padding.
 
     For a neck that needs several maps, the one is resampled to strides 4 to 32.
@@ -59,13 +60,13 @@ class Vit(nn.Module):
             _choose_trained(self.network, settings)
         self.store: MapStore | None = None
 
-    def store_maps(self, folder: Path, code: str) -> None:
-        """From now on, unless some of it trains. `code` stands for this class's version."""
+    def store_maps(self, folder: Path, code: str) -> bool:
         if not any(parameter.requires_grad for parameter in self.parameters()):
             weights = 0
             for tensor in self.state_dict().values():
                 weights = zlib.crc32(tensor.cpu().contiguous().numpy().data, weights)
             self.store = MapStore(folder, f"{code} {weights} {self.pad}")
+        return self.store is not None
 
     def forward(self, normalised: Tensor, images: Images) -> list[Tensor]:
         if torch.compiler.is_exporting():  # its one image fills the canvas
