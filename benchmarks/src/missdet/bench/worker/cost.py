@@ -93,9 +93,10 @@ def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: boo
 def _embedded(stage: Stage) -> float:
     """Each new image and its mirror image, and whatever a step adds to a batch of each domain."""
     drawn = images_drawn(stage.resolved["schedule"])
-    new = stage.grant.sets.get("target") or stage.grant.sets["source"]
+    new = stage.grant.sets.get("target") or stage.grant.sets.get("source")
+    count = len(new) if new else drawn  # a dry run may lack the data
     further = max(0, stage.method.declared.step_cost - 2)
-    return min(drawn, len(new) * (1 + stage.augment.flip)) + further * drawn
+    return min(drawn, count * (1 + stage.augment.flip)) + further * drawn
 
 
 def estimate(
