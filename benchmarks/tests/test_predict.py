@@ -91,6 +91,7 @@ def test_mistakes_are_named_and_no_image_is_overwritten(tiny, missdet):
         ([*one, "test", "--out", "source"], "holds other files"),
         ([*one, "test", "--out", "broken.jpg"], "cannot be written"),
         ([*one, "predictions"], "holds the image test00.jpg"),
+        ([*one, "test/../predictions"], "holds the image test00.jpg"),
     ]:
         assert message in missdet(*words)
 

@@ -44,7 +44,8 @@ def claim_folder(folder: Path, files: Mapping[str, Path], pictures: bool) -> Own
     marked = (folder / LEDGER).exists() or (folder / _FORMAT_1_MARK).exists()
     if folder.is_dir() and any(folder.iterdir()) and not marked:
         raise InputError(f"--out: {folder} holds other files. Name a new or an empty folder.")
-    inside = (f for f in files.values() if f.absolute().is_relative_to(folder.absolute()))
+    real = folder.resolve()
+    inside = (file for file in files.values() if file.parent.resolve().is_relative_to(real))
     if pictures and (held := next(inside, None)):
         raise InputError(f"--out: {folder} holds the image {held.name}. Name another folder.")
     if clash := [file for name, file in files.items() if _label(name).lower() == _CLASSES]:
