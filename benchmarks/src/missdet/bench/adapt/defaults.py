@@ -17,9 +17,8 @@ from missdet.bench.data.samples import Samples
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.tracks.track import Track, read_track, track_file, track_from
 from missdet.detectors.settings import FasterRcnnSettings, named
+from missdet.evalkit.overlaps import Floats
 from missdet.splits import InputError
-
-Floats = NDArray[np.float64]
 
 
 class _Budget(NamedTuple):
@@ -46,10 +45,11 @@ class Defaults:
 
 
 def choose_defaults(
-    data: TrackData, target: Samples, gpu: bool, detector: str | None, flip: bool | None
+    data: TrackData, gpu: bool, detector: str | None, flip: bool | None
 ) -> Defaults:
-    """`target` is what trains. The test set has no say."""
-    source, budget = data.samples("source"), _GPU if gpu else _CPU
+    """From the source and the target. The test set has no say."""
+    source, target = data.samples("source"), data.samples("target")
+    budget = _GPU if gpu else _CPU
     if not len(_boxes(source)):
         raise InputError("--source: none of its boxes lies in its image. Check their format.")
     domains = [source, target]

@@ -15,7 +15,7 @@ from missdet.bench.families.catalogue import find_detector
 from missdet.bench.files.inspections import Inspections
 from missdet.bench.methods.catalogue import parse_chains
 from missdet.bench.plan import Matrix, Request
-from missdet.bench.runs.cell import Cell
+from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.output import Output
 from missdet.splits import InputError, split
 
@@ -72,7 +72,7 @@ def plan_adaptation(request: AdaptRequest, save: bool = True) -> Plan:
     data = data.with_target(
         split(data.sets["source"], data.sets["target"], missing).t1.images["id"]
     )
-    defaults = choose_defaults(data, data.samples("target"), gpu, request.detector, request.flip)
+    defaults = choose_defaults(data, gpu, request.detector, request.flip)
     method = request.method or _default_method(data, defaults, out)
     bench = Request(
         matrix="miss0",
@@ -158,7 +158,7 @@ def _folds(
         return [], "it needs labels in the target"
     if not missing:
         return [], "no class is missing"
-    stages = dict.fromkeys(stage for cell in cells for stage in cell.stages)
+    stages = stages_of(cells)
     again = sum(stage.cost for stage in stages if stage.method.declared.access != "source")
     if not again:
         return [], "the method does not adapt"

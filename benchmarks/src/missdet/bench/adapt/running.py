@@ -60,10 +60,13 @@ def outline(plan: Plan, chosen: Candidate | None = None) -> Outcome:
     )
 
 
+def _before_choosing(plan: Plan) -> list[Cell]:
+    return [cell for each in plan.candidates for cell in (each.baseline, *each.folds)]
+
+
 def expected_seconds(plan: Plan) -> float | None:
     """For one worker. None under SLURM, where there is nothing to go by."""
-    first, *others = plan.candidates  # only one is trained on the whole target
-    cells = [first.cell, *(c for each in [first, *others] for c in (each.baseline, *each.folds))]
+    cells = [plan.candidates[0].cell, *_before_choosing(plan)]  # only one trains on everything
     redone = to_train(stages := stages_of(cells), plan.out)
     if not (left := [stage for stage in stages if stage.name in redone]):
         return 0
@@ -94,8 +97,9 @@ class _Adaptation:
             wanted[after][self.example_set].update(self.examples)
             for stage in (before, after) if "test" in self.sets else ():
                 wanted[stage]["test"].update(self.sets["test"].images["id"])
-            for fold, cell in zip(plan.folds, each.folds, strict=True):
+            if plan.folds:
                 wanted[before]["target"].update(self.sets["target"].images["id"])
+            for fold, cell in zip(plan.folds, each.folds, strict=True):
                 wanted[cell.stages[-1]]["target"].update(fold.held_out)
         self.evaluations = {stage: self._evaluation(ids) for stage, ids in wanted.items()}
 
@@ -115,10 +119,7 @@ class _Adaptation:
 
     def run(self) -> Outcome:
         plan = self.plan
-        cells = plan.cells
-        if len(plan.candidates) > 1:
-            cells = [cell for each in plan.candidates for cell in (each.baseline, *each.folds)]
-        if not self._train(cells):
+        if not self._train(_before_choosing(plan) if len(plan.candidates) > 1 else plan.cells):
             return replace(outline(plan), status="pending")
         rehearsed = [(self._rehearsed(each), each) for each in plan.candidates if each.folds]
         rehearsed.sort(key=lambda pair: -pair[0].after.value)

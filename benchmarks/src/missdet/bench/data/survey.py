@@ -42,9 +42,8 @@ def check(
         parts = assemble(track, lists, Path(scratch))
         data = TrackData(track, parts, FileIndex())
     data.warn_of_bad_boxes()
-    if choice or lacking_in_target(
-        data
-    ):  # unasked, the track's ratios may be ones that nobody runs
+    # Unasked, the track's ratios may be ones that nobody runs.
+    if choice or lacking_in_target(data):
         checked_sets(data, choice or MissingChoice.read(track), "test")
     return findings, data.sets
 

@@ -15,14 +15,11 @@ _MAX_LOG_SCALE = math.log(1000 / 16)
 
 def cached(make: Callable[Inputs, Tensor]) -> Callable[Inputs, Tensor]:
     """Without a bound, because CUDA graphs point into it; and not while an export traces."""
-    stored: Any = cache(make)
+    stored: Any = cache(torch.inference_mode(False)(make))
 
     @wraps(make)
     def get(*inputs: Inputs.args, **named: Inputs.kwargs) -> Tensor:
-        if torch.compiler.is_exporting():
-            return make(*inputs, **named)
-        with torch.inference_mode(False):
-            return stored(*inputs, **named)
+        return (make if torch.compiler.is_exporting() else stored)(*inputs, **named)
 
     return get
 
