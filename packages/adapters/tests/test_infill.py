@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from missdet.adapters.batching import stream
+from missdet.adapters.batching import ImageStream
 from missdet.adapters.imagesets import Data, ImageSet
 from missdet.adapters.methods.infill import Infill, infill, patches, shapes_are_alike
 from missdet.adapters.methods.infill.pasting import fill
@@ -18,7 +18,7 @@ def batches(make_set):
     """Target images of class 0, and donors of classes 1 and 2. A class fills its colour channel."""
     torch.manual_seed(0)
     sets = make_set(0, 300, (0,)), make_set(1, 12, (1, 1, 1, 2))
-    return [stream(each, len(each), DETECTORS["plain"].sizing, False)(0, 0) for each in sets]
+    return [ImageStream(each, len(each), DETECTORS["plain"].sizing, False)(0, 0) for each in sets]
 
 
 def test_labels_follow_the_pasted_pixels_and_the_rest_stays(batches):

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from missdet.adapters.batching import stream
+from missdet.adapters.batching import ImageStream
 from missdet.adapters.blocks.translation.training import Translating, learn_translator
 from missdet.adapters.blocks.translation.translator import REACH, Translator, bands, look, windows
 from missdet.adapters.imagesets import Data, ImageSet, Picture
@@ -43,10 +43,10 @@ def test_it_learns_each_of_two_looks_and_leaves_objects_where_they_are(make_run,
     run = make_run(settings := short(150))
     target = lightened(make_set(5, 16, (0, 1)), (0, 0.6))
     translator = learn_translator(run, settings, run.data.s1, target)
-    unseen = stream(run.data.s2, 4, run.sizing, False)(0, 0)
+    unseen = ImageStream(run.data.s2, 4, run.sizing, False)(0, 0)
     means = []
     for first in 0, 1:
-        models = stream(target.select(range(first, 16, 2)), 4, run.sizing, False)(0, 0).images
+        models = ImageStream(target.select(range(first, 16, 2)), 4, run.sizing, False)(0, 0).images
         drawn = translator.redraw(unseen.images, models).pixels
         means.append((drawn.mean().item(), models.pixels.mean().item()))
         for pixels, box in zip(drawn, unseen.truth.xyxy[:, 0].int().tolist(), strict=True):

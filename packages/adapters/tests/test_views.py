@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from missdet.adapters.augment import strong
-from missdet.adapters.batching import Epochs, collate, stream
+from missdet.adapters.batching import Epochs, ImageStream, collate
 from missdet.adapters.errors import AccessError
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.settings import Augment
@@ -38,14 +38,14 @@ def test_a_track_can_forbid_flips(make_set):
     images = make_set(0, 1, (0,))
 
     def positions(flip):
-        draw = stream(images, 1, SIZING, flip)
+        draw = ImageStream(images, 1, SIZING, flip)
         return {draw(0, at).truth.xyxy[0, 0, 0].item() for at in range(20)}
 
     assert (len(positions(False)), len(positions(True))) == (1, 2)
 
 
 def test_an_unlabelled_batch_has_no_truth(make_set):
-    batch = stream(ImageSet(make_set(0, 2, (0,)).pictures), 2, SIZING, True)(0, 0)
+    batch = ImageStream(ImageSet(make_set(0, 2, (0,)).pictures), 2, SIZING, True)(0, 0)
     with pytest.raises(AccessError):
         _ = batch.truth
 

@@ -72,7 +72,7 @@ def _forget_steps(out: Output, name: str) -> None:
 def _cause(error: BaseException, stage: Stage) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
-        return "out of memory; try fewer --workers, a smaller schedule.batch or graphs = false"
+        return "out of memory; try fewer --workers, or a smaller schedule.batch"
     ours = isinstance(error, DivergedError | AccessError | InputError)
     return text if ours else blame(error, *stage.own_files).partition("\n")[0]
 

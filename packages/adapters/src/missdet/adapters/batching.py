@@ -41,6 +41,14 @@ class Batch(NamedTuple):
         return self.boxes
 
 
+class Shape(NamedTuple):
+    """What a batch is padded to."""
+
+    width: int
+    height: int
+    slots: int  # for each image's boxes
+
+
 def _scaled(picture: Picture, short: int, sizing: Sizing) -> tuple[int, int]:
     return scaled_size(*picture.size, short, sizing.long)
 
@@ -50,9 +58,17 @@ def _canvas(size: Sequence[int], sizing: Sizing) -> tuple[int, int]:
     return width, height
 
 
-def _padded_boxes(objects: Sequence[Objects], scales: NDArray[Any], mirrors: NDArray[Any]) -> Boxes:
+def _least_shape(images: ImageSet, short: int, sizing: Sizing) -> Shape:
+    widths, heights = zip(*(_scaled(p, short, sizing) for p in images.pictures), strict=True)
+    boxes = max(len(found.labels) for found in images.objects) if images.labelled else 0
     # Slots come in powers of two, so that batches have few different shapes.
-    slots = 1 << max(2, (max(len(found.labels) for found in objects) - 1).bit_length())
+    slots = 1 << max(2, (boxes - 1).bit_length())
+    return Shape(*_canvas((max(widths), max(heights)), sizing), slots)
+
+
+def _padded_boxes(
+    objects: Sequence[Objects], slots: int, scales: NDArray[Any], mirrors: NDArray[Any]
+) -> Boxes:
     xyxy = np.zeros((len(objects), slots, 4), np.float32)
     labels = np.full((len(objects), slots), EMPTY)
     weights = np.zeros((len(objects), slots), np.float32)
@@ -65,18 +81,24 @@ def _padded_boxes(objects: Sequence[Objects], scales: NDArray[Any], mirrors: NDA
     return Boxes(*map(torch.from_numpy, (xyxy, labels, weights)))
 
 
-def collate(images: ImageSet, short: int, sizing: Sizing, flips: NDArray[np.bool_]) -> Batch:
+def collate(
+    images: ImageSet,
+    short: int,
+    sizing: Sizing,
+    flips: NDArray[np.bool_],
+    shape: Shape | None = None,
+) -> Batch:
     """A whole set as one batch, scaled to a short side and mirrored where `flips` says."""
     sizes = [_scaled(picture, short, sizing) for picture in images.pictures]
     frames = np.array(sizes, np.float32)
-    width, height = _canvas(np.max(sizes, 0), sizing)
+    width, height, slots = shape or _least_shape(images, short, sizing)
     raw = np.zeros((len(images), 3, height, width), np.uint8)
     for row, (picture, size) in enumerate(zip(images.pictures, sizes, strict=True)):
         raw[row, :, : size[1], : size[0]] = picture.pixels(size)[:, :, :: -1 if flips[row] else 1]
     boxes = None
     if images.labelled:
         scales = frames / [picture.size for picture in images.pictures]
-        boxes = _padded_boxes(images.objects, scales, frames[:, 0] * flips)
+        boxes = _padded_boxes(images.objects, slots, scales, frames[:, 0] * flips)
     return Batch(torch.from_numpy(raw), torch.from_numpy(frames), boxes)
 
 
@@ -106,18 +128,30 @@ class Epochs:
         return self._epoch(seed, epoch)[within]
 
 
-def stream(images: ImageSet, batch: int, sizing: Sizing, flip: bool, fill: bool = True) -> Stream:
+class ImageStream:
     """Training batches of like-shaped images, each at one of the short sides, flipped at random."""
-    shapes = [_canvas(_scaled(p, sizing.short[0], sizing), sizing) for p in images.pictures]
-    epochs = Epochs([width - height for width, height in shapes], batch, fill)
 
-    def draw(seed: int, position: int) -> Batch:
-        chosen = images.select(epochs(seed, position))
+    def __init__(
+        self, images: ImageSet, batch: int, sizing: Sizing, flip: bool, fill: bool = True
+    ) -> None:
+        self.images, self.sizing, self.flip = images, sizing, flip
+        shapes = [_canvas(_scaled(p, sizing.short[0], sizing), sizing) for p in images.pictures]
+        self.epochs = Epochs([width - height for width, height in shapes], batch, fill)
+
+    def _choose(self, seed: int, position: int) -> tuple[ImageSet, int, NDArray[np.bool_]]:
+        chosen = self.images.select(self.epochs(seed, position))
         random = np.random.default_rng([seed, position, 1])
-        short = sizing.short[random.integers(len(sizing.short))]
-        return collate(chosen, short, sizing, (random.random(len(chosen)) < 0.5) & flip)
+        short = self.sizing.short[random.integers(len(self.sizing.short))]
+        return chosen, short, (random.random(len(chosen)) < 0.5) & self.flip
 
-    return draw
+    def shape(self, seed: int, position: int) -> Shape:
+        """The least that holds a batch. No image is opened."""
+        chosen, short, _ = self._choose(seed, position)
+        return _least_shape(chosen, short, self.sizing)
+
+    def __call__(self, seed: int, position: int, shape: Shape | None = None) -> Batch:
+        chosen, short, flips = self._choose(seed, position)
+        return collate(chosen, short, self.sizing, flips, shape)
 
 
 def sweep_order(images: ImageSet, sizing: Sizing, device: torch.device) -> Iterator[list[int]]:

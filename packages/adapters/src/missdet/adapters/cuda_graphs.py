@@ -1,15 +1,20 @@
 """Replaying a function of tensors as CUDA graphs, which spares the cost of launching kernels."""
 
 import gc
+import logging
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-_MOST_GRAPHS = 128
+MOST_GRAPHS = 128
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -21,20 +26,38 @@ class Replayed:
     """Calls `function` for the first inputs of each shape, and replays a graph from the second.
 
     The function must not read values from the device or keep state in Python. Its results hold
-    until the next call.
+    until the next call. Unless `enabled`, it is simply called.
     """
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        gc.collect()  # an earlier step's graphs hold their memory until their cycles are gone
-        self._function = function
+    def __init__(self, function: Callable[[Any], Any], enabled: bool) -> None:
+        self._function, self.enabled = function, enabled
         self._seen: set[tuple[torch.Size, ...]] = set()
         self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Any, Any]] = {}
-        self._pool = torch.cuda.graph_pool_handle()
+        if enabled:
+            gc.collect()  # an earlier step's graphs hold their memory until their cycles are gone
+            self._pool = torch.cuda.graph_pool_handle()
+
+    def within_memory(self, work: Callable[[], Result]) -> Result:
+        """Do `work`, which calls this. If memory runs out, give up graphs and do it again."""
+        try:
+            return work()
+        except torch.OutOfMemoryError:
+            if not self.enabled:
+                raise
+        # Past the handler, whose traceback holds the failed pass's tensors.
+        log.warning("The GPU's memory is short, so this step goes on without CUDA graphs.")
+        self.enabled = False
+        self._graphs.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
+        return work()
 
     def __call__(self, inputs: Any) -> Any:
+        if not self.enabled:
+            return self._function(inputs)
         shapes = tuple(tensor.shape for tensor in _tensors(inputs))
         if shapes not in self._graphs:
-            if shapes not in self._seen or len(self._graphs) >= _MOST_GRAPHS:
+            if shapes not in self._seen or len(self._graphs) >= MOST_GRAPHS:
                 self._seen.add(shapes)
                 return self._aside(self._function, inputs)
             held = tree_map_only(Tensor, torch.empty_like, inputs)

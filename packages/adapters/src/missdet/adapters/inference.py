@@ -46,7 +46,8 @@ def detection(
         with torch.no_grad(), hardware.autocast():
             return detector.detect(detector.features(batch.images), above=above)
 
-    return Replayed(found) if detector.static and hardware.device.type == "cuda" else found
+    replayed = Replayed(found, detector.static and hardware.device.type == "cuda")
+    return lambda batch: replayed.within_memory(lambda: replayed(batch))
 
 
 def detect(

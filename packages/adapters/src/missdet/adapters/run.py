@@ -90,7 +90,7 @@ class Run:
     def stream(self, images: ImageSet, batch: int = 0, fill: bool = True) -> batching.Stream:
         """Training batches in the weak view; of the schedule's size unless `batch` is given."""
         batch = batch or self.settings.schedule.batch
-        return batching.stream(images, batch, self.sizing, self.augment.flip, fill)
+        return batching.ImageStream(images, batch, self.sizing, self.augment.flip, fill)
 
     def sweep(self, images: ImageSet) -> Iterator[inference.Visit]:
         """Every image once, at test size."""

@@ -17,6 +17,7 @@ from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.errors import DivergedError
 from missdet.adapters.settings import Schedule
 from missdet.adapters.training.checkpoint import Checkpoint
+from missdet.adapters.training.shape_buckets import Passes
 
 Loss = Callable[..., Mapping[str, Tensor]]
 """Takes a batch from each stream and gives named losses. Their means are summed."""
@@ -59,8 +60,15 @@ class Loop:
         if self.average is None and self.schedule.average:
             self.average = copy.deepcopy(training.model)
         self.averaged = _moving(training.model, self.average)
-        self.replayed = training.static and self.schedule.graphs and hardware.device.type == "cuda"
-        self.backward = Replayed(self._backward) if self.replayed else self._backward
+        seeds = [derive(self.seed, "stream", n) for n in range(len(training.streams))]
+        self.passes = Passes(training.streams, seeds)
+        # Batches are padded alike with and without graphs, so that the result is the same.
+        replayable = (
+            training.static
+            and hardware.device.type == "cuda"
+            and self.passes.fit_buckets(self.schedule.steps * self.schedule.accumulate)
+        )
+        self.backward = Replayed(self._backward, replayable and self.schedule.graphs)
         self.done = 0
 
     def _backward(self, batches: Sequence[Any]) -> tuple[list[str], Tensor]:
@@ -70,13 +78,17 @@ class Loop:
         (losses.sum() / self.schedule.accumulate).backward()
         return list(named), losses.detach()
 
-    def step(self, passes: Sequence[Sequence[Any]]) -> tuple[list[str], Tensor]:
-        """One update from each pass's batches. Gives the losses, then the gradient's norm."""
+    def _gradients(self, passes: Sequence[Sequence[Any]]) -> tuple[list[str], Tensor]:
         self.hardware.seed(derive(self.seed, "step", self.done))
         self.iteration.fill_(self.done)
-        self.optimiser.zero_grad(set_to_none=not self.replayed)  # graphs point at the gradients
+        self.optimiser.zero_grad(set_to_none=not self.backward.enabled)  # graphs point at them
         for batches in passes:
             names, losses = self.backward(batches)
+        return names, losses
+
+    def step(self, passes: Sequence[Sequence[Any]]) -> tuple[list[str], Tensor]:
+        """One update from each pass's batches. Gives the losses, then the gradient's norm."""
+        names, losses = self.backward.within_memory(lambda: self._gradients(passes))
         if self.training.after_backward:
             self.training.after_backward(self.done)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.schedule.clip)
@@ -89,11 +101,8 @@ class Loop:
         return [*names, "gradient"], torch.cat([losses, norm[None]])
 
     def _draw(self, step: int) -> list[list[Any]]:
-        passes, streams = self.schedule.accumulate, self.training.streams
-        return [
-            [draw(derive(self.seed, "stream", n), position) for n, draw in enumerate(streams)]
-            for position in range(step * passes, (step + 1) * passes)
-        ]
+        count = self.schedule.accumulate
+        return [self.passes(position) for position in range(step * count, (step + 1) * count)]
 
     def run(self, report: Callable[[Progress], None], checkpoint: Checkpoint) -> None:
         """Train to the schedule's end, and leave the result, averaged if so set, in the model.
