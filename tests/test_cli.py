@@ -82,7 +82,11 @@ def test_help_is_light(tmp_path):
 
 
 def test_a_dry_run_lists_absent_data(tmp_path):
-    text, _ = missdet("bench", "--track", "plates", "--data", "no", "--dry-run", cwd=tmp_path)
+    words = "bench", "--track", "plates", "--data", "no"
+    text, imported = missdet(*words, "--methods", "all", "--dry-run", cwd=tmp_path)
+    assert "add --estimate" in text
+    assert "torch" not in imported
+    text, _ = missdet(*words, "--estimate", cwd=tmp_path)
     assert "Absent: no/UC3M-LP" in text
     assert "unbiased-teacher+dcip miss30 seed 0" in text
     assert "Time: roughly" in text

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import timm
 import torch
-from peer import SETTINGS, Setting, torchvision_twin
+from peer import SETTINGS, Setting, settings_for, torchvision_twin
 from safetensors.torch import save_file
 from timing import in_turn
 from torch import nn
@@ -96,11 +96,9 @@ def their_call(
 def compare(
     detector: FasterRcnn, batch: Batch, hardware: Hardware, train: bool
 ) -> dict[str, float]:
-    folds = "resnet" in detector.settings.backbone
     rivals = {
         name: their_call(detector, batch, setting, train)
-        for name, setting in SETTINGS.items()
-        if folds or not setting.fused_norm
+        for name, setting in settings_for(hardware).items()
     }
     find = detection(detector, hardware)
     ours = our_step(detector, batch, hardware) if train else lambda: find(batch)

@@ -10,20 +10,28 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
+from missdet.adapters.devices import Hardware
 from missdet.detectors.faster_rcnn.model import FasterRcnn
 from missdet.detectors.ops.fusing import ConvRelu, FoldedBlock, FoldedConv, FoldedNorm
 
 
 class Setting(NamedTuple):
-    bf16: bool  # with channels-last
+    bf16: bool
+    channels_last: bool
     fused_norm: bool  # BatchNorm2d in evaluation mode, which is faster than FrozenBatchNorm2d
 
 
 SETTINGS = {
-    "default": Setting(bf16=False, fused_norm=False),
-    "bf16": Setting(bf16=True, fused_norm=False),
-    "bf16, fused norm": Setting(bf16=True, fused_norm=True),
+    "default": Setting(bf16=False, channels_last=False, fused_norm=False),
+    "fused norm": Setting(bf16=False, channels_last=True, fused_norm=True),
+    "bf16": Setting(bf16=True, channels_last=True, fused_norm=False),
+    "bf16, fused norm": Setting(bf16=True, channels_last=True, fused_norm=True),
 }
+
+
+def settings_for(hardware: Hardware) -> dict[str, Setting]:
+    """Without bf16 where it would be emulated, which is many times slower."""
+    return {name: each for name, each in SETTINGS.items() if hardware.bf16 or not each.bf16}
 
 
 class _Maps(nn.Module):
@@ -31,7 +39,7 @@ class _Maps(nn.Module):
         super().__init__()
         self.body, self.neck = _unfused(ours.backbone.body, setting), ours.neck
         self.out_channels = ours.neck.channels
-        self.layout = torch.channels_last if setting.bf16 else torch.contiguous_format
+        self.layout = torch.channels_last if setting.channels_last else torch.contiguous_format
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
         maps = self.neck(self.body(pixels.contiguous(memory_format=self.layout)))

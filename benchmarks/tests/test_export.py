@@ -1,3 +1,6 @@
+import math
+from importlib.util import find_spec
+
 import pytest
 import torch
 
@@ -33,6 +36,9 @@ def test_a_file_is_kept_only_if_it_agrees_with_the_model(tiny, missdet, monkeypa
         (["--out", "model.pt2", "--to", "onnx"], "Give --to"),
         (["--out", "test", "--to", "pt2"], "is a folder"),
         (["--out", "tiny.toml/model.pt2"], "cannot write"),
+        (["--out", "model.onnx", "--int8"], "together with --calibrate"),
+        (["--out", "model.onnx", "--calibrate", "test"], "together with --calibrate"),
+        (["--out", "model.pt2", "--int8", "--calibrate", "test"], "is for ONNX"),
         (["--out", "model.onnx"], "pip install '.[onnx]'"),
     ],
 )
@@ -40,3 +46,35 @@ def test_a_mistake_is_named(tiny, missdet, monkeypatch, words, message):
     tiny.run()
     monkeypatch.setattr(exporting, "find_spec", lambda name: None)
     assert message in missdet("export", "out", *words)[0]
+
+
+@pytest.mark.skipif(not find_spec("onnxscript"), reason="the extra onnx is absent")
+def test_an_int8_file_is_kept_only_if_it_finds_the_same_objects(tiny, missdet, monkeypatch):
+    import onnx
+
+    from missdet.detectors.export import int8
+
+    tiny.run("source-only", ["source-only.schedule.steps=300"])
+    quantise, unquantised = int8.quantise, []
+
+    def noting(file, images):
+        unquantised.append(file.read_bytes())
+        quantise(file, images)
+
+    monkeypatch.setattr(int8, "quantise", noting)
+    words = "export", "out", "--int8", "--calibrate", "source", "--out", "model.onnx", "--replace"
+    code, text = missdet(*words)
+    assert code == 0, text
+    assert "detections are in both" in text
+    kept = (tiny.root / "model.onnx").read_bytes()
+    graph = onnx.load_from_string(kept).graph
+    sizes = {onnx.TensorProto.INT8: 0, onnx.TensorProto.FLOAT: 0}
+    for tensor in graph.initializer:
+        sizes[tensor.data_type] = sizes.get(tensor.data_type, 0) + math.prod(tensor.dims)
+    assert sizes[onnx.TensorProto.INT8] > sizes[onnx.TensorProto.FLOAT] > 0
+
+    grey = [torch.full((32, 64, 3), 127, dtype=torch.uint8)]
+    monkeypatch.setattr(formats, "write", lambda _, to, file: file.write_bytes(unquantised[0]))
+    monkeypatch.setattr(int8, "quantise", lambda file, images: quantise(file, grey))
+    assert "leave out --int8" in str(missdet(*words))
+    assert (tiny.root / "model.onnx").read_bytes() == kept

@@ -7,7 +7,10 @@ import timm
 import torch
 from safetensors.torch import load_file, save_file
 
+from missdet.bench.config import hashed_table
 from missdet.bench.methods.catalogue import built_in
+from missdet.bench.methods.loading import load_method
+from missdet.bench.methods.settings_classes import settings_class
 from missdet.splits import InputError
 
 NEED_ROIS = ["aldi", "cdg", "d-adapt", "da-faster"]
@@ -91,3 +94,11 @@ def test_a_setting_out_of_range_is_refused_before_training(tiny, change, reason)
     with pytest.raises(InputError, match=f"^The method {method}: {place}: {reason}"):
         tiny.run(method, [change])
     assert not list(tiny.out.rglob("*.safetensors"))
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_settings_read_without_torch_are_the_methods_own(name):
+    method = built_in()[name]
+    real, read = load_method(method)[1], settings_class(method)
+    assert hashed_table(read()) == hashed_table(real())
+    assert [kind.__name__ for kind in read.__mro__] == [kind.__name__ for kind in real.__mro__]

@@ -13,6 +13,7 @@ from missdet.splits.errors import InputError
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
+@cache
 def module_file(name: str) -> Path | None:
     """The source of one of our modules, found without importing it."""
     top, *parts = name.split(".")

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,14 +14,26 @@ from missdet.splits import InputError
 from missdet.splits.images import load_image
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from missdet.detectors.export.checking import Agreement
     from missdet.detectors.export.formats import Format
 
 
 def export_detector(
-    stage: Finished, to: "Format", file: Path, images: Iterable[Path] = (), replace: bool = False
+    stage: Finished,
+    to: "Format",
+    file: Path,
+    images: Iterable[Path] = (),
+    replace: bool = False,
+    calibration: Sequence[Path] = (),
 ) -> "Agreement":
-    """`images` are checked on, besides drawn ones."""
+    """`images` are checked on, besides drawn ones.
+
+    With `calibration` images, an ONNX file is quantised to int8, and checked on `images` again.
+    """
+    if calibration and to != "onnx":
+        raise InputError("--int8 is for ONNX files. Give --to onnx.")
     if file.is_dir():
         raise InputError(f"--out: {file} is a folder. Name a file, such as {file / f'model.{to}'}.")
     if file.exists() and not replace:
@@ -32,7 +44,10 @@ def export_detector(
     from missdet.detectors.export import checking, formats
     from missdet.detectors.trained import rgb_bytes
 
-    trained, pixels = stage.trained(), [rgb_bytes(load_image(path)) for path in images]
+    def loaded(paths: Iterable[Path]) -> Iterator["Tensor"]:
+        return (rgb_bytes(load_image(path)) for path in paths)
+
+    trained, pixels = stage.trained(), list(loaded(images))
     try:
         with replacing(file) as partial, _quiet():
             partial.touch()  # a folder that cannot be written is named before the long part
@@ -40,7 +55,16 @@ def export_detector(
                 formats.write(trained, to, partial)
                 run, classes = formats.read(to, partial)
                 found = checking.agreement(trained, run, pixels)
-            except OSError:
+                remedy = "Try the other format, or upgrade onnxscript."
+                if calibration and found.holds:
+                    from missdet.detectors.export.int8 import quantise
+
+                    quantise(partial, loaded(calibration))
+                    run, classes = formats.read(to, partial)
+                    checked = pixels or loaded(calibration)
+                    found = checking.int8_agreement(trained, run, checked)
+                    remedy = "Calibrate on images like those checked, or leave out --int8."
+            except (OSError, InputError):
                 raise
             except Exception as error:  # a family's code, torch and onnxruntime raise many kinds
                 reason = " ".join(str(error).split())[:400]
@@ -48,7 +72,7 @@ def export_detector(
             if not found.holds or tuple(classes) != trained.classes:
                 raise InputError(
                     f"The file was not kept: it agrees with the model on only {found.with_twin} of "
-                    f"{found.detections} detections. Try the other format, or upgrade onnxscript."
+                    f"{found.detections} detections. {remedy}"
                 )
     except OSError as error:
         raise InputError(f"--out: cannot write {file} ({error.strerror}). Name another.") from None

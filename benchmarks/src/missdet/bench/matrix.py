@@ -1,7 +1,6 @@
 """The main job: plan a matrix, do what is left of it, and score every cell."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,6 +12,7 @@ from missdet.bench.data.sets import absent_files, load_parts
 from missdet.bench.data.split_checks import checked_sets
 from missdet.bench.data.track_data import TrackData
 from missdet.bench.engines.local import parse_devices
+from missdet.bench.methods.catalogue import built_in
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.experiment import Experiment
@@ -22,10 +22,9 @@ from missdet.bench.runs.recorder import Recorder
 from missdet.bench.runs.results import require_own_results, results_table, write_results
 from missdet.bench.tracks.track import Track, load_track
 from missdet.bench.work import Work, naming_a_full_disk, require_writable
+from missdet.bench.worker.cost import Cost, estimate
+from missdet.detectors.families import FAMILIES
 from missdet.splits import Dataset, InputError
-
-if TYPE_CHECKING:
-    from missdet.bench.worker.cost import Cost
 
 
 def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
@@ -107,24 +106,32 @@ def plan_matrix(request: Request) -> DryRun:
         (text, None if absent else stage.name, stage.name not in redone)
         for stage, text in labels(cells).items()
     ]
-    if not all(cached for *_, cached in rows):
+    # A built-in method's settings and a built-in detector's were checked in planning.
+    outside = [
+        stage
+        for stage in stages_of(cells)
+        if stage.method not in built_in().values() or stage.detector.family.name not in FAMILIES
+    ]
+    if outside and redone:
         from missdet.bench.worker import preflight
 
-        preflight.check_settings(stages_of(cells))
+        preflight.check_settings(outside)
     return DryRun(cells, pl.DataFrame(rows, ["stage", "folder", "cached"], orient="row"), absent)
 
 
-def estimate_matrix(request: Request, plan: DryRun) -> "list[Cost | None]":
-    """For each of the plan's stages; None where it is cached."""
+def estimate_matrix(request: Request, plan: DryRun, build: bool = True) -> list[Cost | None]:
+    """For each of the plan's stages; None where it is cached.
+
+    Without `build` it goes by the folder's finished stages alone, and needs no torch.
+    """
     if plan.stages["cached"].all():
         return [None] * len(plan.stages)
-    from missdet.bench.worker.cost import estimate
-
     stages = stages_of(plan.cells)
     left = [each for each, cached in zip(stages, plan.stages["cached"], strict=True) if not cached]
     # A login node's speed says nothing about a compute node's.
     devices = None if request.cluster else parse_devices(request.devices, request.workers)
-    found = dict(zip(left, estimate(left, Output(request.out), devices), strict=True))
+    costs = estimate(left, Output(request.out), devices, build=build)
+    found = dict(zip(left, costs, strict=True))
     return [found.get(stage) for stage in stages]
 
 

@@ -49,7 +49,10 @@ def bench(
     time: cli.JobTime = None,
     gpus: cli.JobGpus = None,
     wait: cli.Wait = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="List and estimate; train nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the stages; train nothing.")] = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="A dry run that also times the detector.")
+    ] = False,
 ) -> None:
     """Train and score methods at each share of missing classes."""
     from rich.console import Console
@@ -80,8 +83,12 @@ def bench(
         cluster=cli.chosen_cluster(engine, slurm, devices, workers, **job),
         wait=wait,
     )
-    if dry_run:
-        _dry_run(request)
+    if dry_run or estimate:
+        # Only torch can tell whether a device, or a changed detector, will work.
+        doubtful = devices or any(
+            change.strip().startswith("detector.") for change in changes or ()
+        )
+        _dry_run(request, build=estimate or bool(doubtful))
         return
 
     with cli.resumable():
@@ -102,13 +109,13 @@ def bench(
         sys.exit("\n".join(causes))
 
 
-def _dry_run(request: "Request") -> None:
+def _dry_run(request: "Request", build: bool) -> None:
     from rich.filesize import decimal
 
     from missdet.bench.matrix import estimate_matrix, plan_matrix
 
     plan = plan_matrix(request)
-    estimates = estimate_matrix(request, plan)
+    estimates = estimate_matrix(request, plan, build)
     for (label, folder, cached), each in zip(plan.stages.iter_rows(), estimates, strict=True):
         words = [
             "cached" if cached else "train ",
@@ -119,9 +126,11 @@ def _dry_run(request: "Request") -> None:
         print("  ".join(filter(None, words)))
     left = list(filter(None, estimates))
     print(f"{len(plan.cells)} cells need {len(plan.stages)} stages, {len(left)} still to train.")
-    if left:
-        print(f"Disk: roughly {decimal(sum(each.bytes for each in left))}.")
-    if any(each.seconds is None for each in left):
+    if left and all(each.bytes for each in left):
+        print(f"Disk: roughly {decimal(sum(each.bytes or 0 for each in left))}.")
+    if any(each.bytes is None for each in left):
+        print("Time and disk: add --estimate, which takes some seconds to time the detector.")
+    elif any(each.seconds is None for each in left):
         print(
             "Time: not known until this folder has a stage with this detector, "
             "as from a short run with --set schedule.steps=200."

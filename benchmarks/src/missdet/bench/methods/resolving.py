@@ -1,15 +1,23 @@
 """A method's settings as they take effect, with every default filled in.
 
-That takes importing the method, and torch with it, so the answers are kept among the inspections.
+For an outside method that takes importing it, and torch, so answers are kept as inspections.
 """
 
 from functools import partial
 
 from missdet.bench.code_hash import code_digest
-from missdet.bench.config import Table, UnknownSettingError, hashed_table, merge, without_defaults
+from missdet.bench.config import (
+    Table,
+    UnknownSettingError,
+    fill,
+    hashed_table,
+    merge,
+    without_defaults,
+)
 from missdet.bench.files.inspections import Inspections
 from missdet.bench.methods.catalogue import built_in
 from missdet.bench.methods.method import Method
+from missdet.bench.methods.settings_classes import settings_class
 from missdet.bench.tracks.track import Track
 from missdet.splits.errors import InputError
 
@@ -20,6 +28,8 @@ def resolved_settings(method: Method, table: Table, inspections: Inspections) ->
 
 
 def _resolve(method: Method, table: Table) -> Table:
+    if method in built_in().values():
+        return hashed_table(fill(settings_class(method), table, f"The method {method.name}"))
     from missdet.bench.methods.loading import method_settings
 
     return hashed_table(method_settings(method, table))

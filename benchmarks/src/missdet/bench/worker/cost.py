@@ -1,34 +1,26 @@
 """Rough time and disk for stages that have yet to train."""
 
-import copy
-import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from torch import Tensor
-
-from missdet.adapters.devices import Hardware
-from missdet.bench.families.conformance import noise_batch
 from missdet.bench.families.family import DetectorSpec
-from missdet.bench.families.loading import filled
 from missdet.bench.hashing import digest
 from missdet.bench.methods.catalogue import named_methods
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.stage import Stage, images_drawn
 from missdet.bench.runs.status import read_pulse
-from missdet.bench.worker.preflight import checked_detector, usable_devices
-from missdet.bench.worker.training import stage_settings, store_frozen_maps
 
-_CPU_SIDE = 400  # one step on larger images keeps a CPU for longer than a dry run should take
+if TYPE_CHECKING:
+    from missdet.bench.worker.probe import Pace
 
 
 class Cost(NamedTuple):
-    seconds: float | None  # None where there is nothing to go by
-    bytes: int
+    """Either is None where there is nothing to go by."""
+
+    seconds: float | None
+    bytes: int | None
 
 
 class _Past(NamedTuple):
@@ -52,44 +44,6 @@ def _history(out: Output) -> dict[str, list[_Past]]:
     return history
 
 
-class _Pace(NamedTuple):
-    """Seconds for each image."""
-
-    training: float
-    embedding: float  # more for one whose frozen map is not stored
-
-
-def _probe(spec: DetectorSpec, classes: int, batch: int, device: str, quick: bool) -> _Pace | None:
-    """From a few training passes over noise."""
-    hardware, sizing = Hardware.choose(device, spec.precision), filled(spec).sizing
-    height = max(sizing.short)
-    if hardware.device.type == "cpu" and height > _CPU_SIDE:
-        if quick:
-            return None
-        batch = 1
-    images, truth = hardware.move(noise_batch(sizing, height, batch))
-    detector = copy.deepcopy(checked_detector(spec, classes)).to(hardware.device).train()
-
-    def seconds(pixels: Tensor) -> float:
-        times: list[float] = []
-        while len(times) < 2 or (len(times) < 8 and sum(times) < 1.5):  # the first ones are slow
-            start = time.perf_counter()
-            with hardware.autocast():
-                features = detector.features(images._replace(pixels=pixels))
-                loss = detector.losses(features, truth).total().sum()
-            loss.backward()
-            loss.item()  # waits for a GPU
-            times.append(time.perf_counter() - start)
-        return min(times) / batch
-
-    whole = seconds(images.pixels)
-    with tempfile.TemporaryDirectory() as scratch:
-        if not store_frozen_maps(detector, spec, Output(Path(scratch))):
-            return _Pace(whole, 0)
-        stored = seconds((255 * images.pixels).round() / 255)
-    return _Pace(stored, max(0, whole - stored))
-
-
 def _embedded(stage: Stage) -> float:
     """Each new image and its mirror image, and whatever a step adds to a batch of each domain."""
     drawn = images_drawn(stage.resolved["schedule"])
@@ -100,29 +54,41 @@ def _embedded(stage: Stage) -> float:
 
 
 def estimate(
-    stages: Sequence[Stage], out: Output, devices: list[str] | None, quick: bool = True
+    stages: Sequence[Stage],
+    out: Output,
+    devices: list[str] | None,
+    quick: bool = True,
+    build: bool = True,
 ) -> list[Cost]:
     """From the folder's finished stages with the same detector, by preference of the same method.
 
-    Without any, the detector is timed on the first of `devices`, unless that is None, or
-    unless it would take a CPU several seconds and the answer is to be `quick`.
+    Without any, and with `build`, the detector is built, which needs torch. It is timed on the
+    first of `devices`, unless that is None, or unless it would take a CPU several seconds and
+    the answer is to be `quick`.
     """
-    history, probe = _history(out), cache(_probe)
+    history = _history(out)
+
+    @cache
+    def timed(spec: DetectorSpec, classes: int, batch: int) -> "Pace | None":
+        from missdet.bench.worker.probe import pace
+
+        return None if devices is None else pace(spec, classes, batch, devices, quick)
 
     def whole(stage: Stage) -> Cost:
-        schedule, classes = stage_settings(stage).schedule, len(stage.classes)
-        images = stage.cost
+        images, classes = stage.cost, len(stage.classes)
         alike = history[digest(stage.detector.family.name, stage.detector_table)]
         alike = [past for past in alike if past.method == stage.method.name] or alike
         if drawn := sum(past.images for past in alike):
             seconds = images * sum(past.seconds for past in alike) / drawn
             return Cost(seconds, round(sum(past.bytes for past in alike) / len(alike)))
-        state = checked_detector(stage.detector, classes).state_dict()
-        size = 2 * sum(tensor.nbytes for tensor in state.values())  # a step's, and the stage's
-        if devices is None:
-            return Cost(None, size)
-        device = usable_devices(devices)[0]
-        if not (pace := probe(stage.detector, classes, min(schedule.batch, 8), device, quick)):
+        if not build:
+            return Cost(None, None)
+        from missdet.bench.worker.probe import weights_bytes
+
+        size = 2 * weights_bytes(stage.detector, classes)  # a step's, and the stage's
+        if not (
+            pace := timed(stage.detector, classes, min(stage.resolved["schedule"]["batch"], 8))
+        ):
             return Cost(None, size)
         return Cost(pace.training * images + pace.embedding * _embedded(stage), size)
 

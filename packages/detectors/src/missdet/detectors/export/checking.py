@@ -14,10 +14,19 @@ from missdet.detectors.ops.geometry import iou
 from missdet.detectors.ops.resizing import padded
 from missdet.detectors.trained import LEAST_SCORE, Found, TrainedDetector, rgb_bytes
 
-_SCORE_SLACK, _LEAST_IOU = 0.02, 0.9  # of a detection with its twin
 _LEAST_AGREEING = 0.9  # the last bits decide between near ties in NMS, so not all can
 _ASPECTS = (0.3, 0.75, 1.6)  # of the drawn images, as height over width
 _LURING_STEPS = 40
+
+
+class _Tolerance(NamedTuple):
+    """Of a detection with its twin."""
+
+    score: float
+    least_iou: float
+
+
+_FLOAT, _INT8 = _Tolerance(0.02, 0.9), _Tolerance(0.25, 0.5)
 
 
 class Agreement(NamedTuple):
@@ -36,21 +45,34 @@ def agreement(trained: TrainedDetector, run: Runner, images: Iterable[Tensor]) -
     drawn = [_shapes(long + 37 * n, round(long * aspect)) for n, aspect in enumerate(_ASPECTS)]
     blank = torch.full((long // 2 + 1, long // 3 + 1, 3), 200, dtype=torch.uint8)
     pairs = [(trained.detect(image), run(image)) for image in (*images, *drawn, blank)]
-    if not any(_clear(own).any() for own, _ in pairs):  # or a file that finds nothing would pass
+    if not any(
+        _clear(own, _FLOAT).any() for own, _ in pairs
+    ):  # or a file that finds nothing would pass
         lure = _lure(trained)
         pairs.append((trained.detect(lure), run(lure)))
-    twins = torch.cat([_has_twin(*order) for pair in pairs for order in (pair, pair[::-1])])
+    return _compared(pairs, _FLOAT)
+
+
+def int8_agreement(trained: TrainedDetector, run: Runner, images: Iterable[Tensor]) -> Agreement:
+    """Whether the same objects are found. Drawn images would lie outside the calibrated ranges."""
+    return _compared([(trained.detect(image), run(image)) for image in images], _INT8)
+
+
+def _compared(pairs: list[tuple[Found, Found]], tolerance: _Tolerance) -> Agreement:
+    orders = (order for pair in pairs for order in (pair, pair[::-1]))
+    twins = torch.cat([_has_twin(found, other, tolerance) for found, other in orders])
     return Agreement(len(pairs), len(twins), int(twins.sum()))
 
 
-def _clear(found: Found) -> Tensor:
-    return found.scores > LEAST_SCORE + _SCORE_SLACK
+def _clear(found: Found, tolerance: _Tolerance) -> Tensor:
+    return found.scores > LEAST_SCORE + tolerance.score
 
 
-def _has_twin(found: Found, other: Found) -> Tensor:
-    alike = (found.scores[:, None] - other.scores).abs() <= _SCORE_SLACK
+def _has_twin(found: Found, other: Found, tolerance: _Tolerance) -> Tensor:
+    alike = (found.scores[:, None] - other.scores).abs() <= tolerance.score
     alike &= found.labels[:, None] == other.labels
-    return (alike & (iou(found.boxes, other.boxes) >= _LEAST_IOU)).any(1)[_clear(found)]
+    alike &= iou(found.boxes, other.boxes) >= tolerance.least_iou
+    return alike.any(1)[_clear(found, tolerance)]
 
 
 def _shapes(width: int, height: int) -> Tensor:

@@ -4,6 +4,7 @@ Both are sparse linear maps of the cells, so both run as `embedding_bag`, forwar
 on channels-last features in any precision.
 """
 
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -18,6 +19,7 @@ from missdet.detectors.ops.geometry import area, constant
 _POINTS = 2  # sampling points along each side of a bin
 # On one map up to this size a dense product beats the sparse one, and by far on tensor cores.
 _DENSE_CELLS, _TENSOR_CORE_CELLS = 400, 4096
+_SEPARABLE_VALUES = 2**17  # for each column of the map, between an export's two products
 
 
 class _Mix(torch.autograd.Function):
@@ -116,7 +118,9 @@ def _levels(boxes: Tensor, strides: tuple[int, ...]) -> Tensor:
 def _exported_roi_align(
     maps: list[Tensor], boxes: Tensor, strides: tuple[int, ...], bins: int
 ) -> Tensor:
-    """For one image, through torchvision's operator, which every runtime has."""
+    """For one image, through torchvision's operator, which every runtime has but runs slowly."""
+    if len(strides) == 1 and boxes.shape[1] * bins * maps[0].shape[1] <= _SEPARABLE_VALUES:
+        return _separable_roi_align(maps[0][0], boxes / strides[0], bins)
     regions, levels = F.pad(boxes[0], (1, 0)), _levels(boxes[0], strides)
 
     def pool(level: int, chosen: Tensor) -> Tensor:
@@ -138,11 +142,21 @@ def _outer(down: Tensor, across: Tensor) -> Tensor:
     return (down[:, :, :, None, :, None] * across[:, :, None, :, None, :]).flatten(-2)
 
 
-def _dense_roi_align(cells: Tensor, boxes: Tensor, shape: torch.Size, bins: int) -> Tensor:
+def _cell_weights(boxes: Tensor, shape: torch.Size, bins: int) -> Iterator[Tensor]:
+    """Each row's weight in each bin, [B, R, bins, H], and then each column's."""
     x1, y1, x2, y2 = boxes.split(1, -1)
-    axes = []
     for low, high, size in (y1, y2, shape[0]), (x1, x2, shape[1]):
         index, weights = _taps(low, high, size, bins)
-        spread = weights.new_zeros(*index.shape[:3], size).scatter_add_(3, index, weights)
-        axes.append(spread.to(cells.dtype))
-    return (_outer(*axes).flatten(1, 3) @ cells).view(*boxes.shape[:2], bins, bins, -1)
+        yield weights.new_zeros(*index.shape[:3], size).scatter_add_(3, index, weights)
+
+
+def _dense_roi_align(cells: Tensor, boxes: Tensor, shape: torch.Size, bins: int) -> Tensor:
+    down, across = (axis.to(cells.dtype) for axis in _cell_weights(boxes, shape, bins))
+    return (_outer(down, across).flatten(1, 3) @ cells).view(*boxes.shape[:2], bins, bins, -1)
+
+
+def _separable_roi_align(level: Tensor, boxes: Tensor, bins: int) -> Tensor:
+    """On one [C, H, W] map: a product over its rows, then one over its columns."""
+    down, across = _cell_weights(boxes, level.shape[1:], bins)
+    rows = down.flatten(0, 2) @ level.permute(1, 2, 0).flatten(1)
+    return (across[0, :, None] @ rows.view(boxes.shape[1], bins, -1, len(level)))[None]
