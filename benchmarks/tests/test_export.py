@@ -1,6 +1,7 @@
 import math
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 import torch
 
@@ -73,8 +74,16 @@ def test_an_int8_file_is_kept_only_if_it_finds_the_same_objects(tiny, missdet, m
         sizes[tensor.data_type] = sizes.get(tensor.data_type, 0) + math.prod(tensor.dims)
     assert sizes[onnx.TensorProto.INT8] > sizes[onnx.TensorProto.FLOAT] > 0
 
-    grey = [torch.full((32, 64, 3), 127, dtype=torch.uint8)]
+    def mislabelling(file, images):
+        """As if rounding had cost the classes: the last layer's rows change places."""
+        model = onnx.load(file)
+        for tensor in model.graph.initializer:
+            if 5 in tensor.dims and tensor.data_type == onnx.TensorProto.FLOAT:
+                rolled = np.roll(onnx.numpy_helper.to_array(tensor), 1, list(tensor.dims).index(5))
+                tensor.CopyFrom(onnx.numpy_helper.from_array(rolled, tensor.name))
+        file.write_bytes(model.SerializeToString())
+
     monkeypatch.setattr(formats, "write", lambda _, to, file: file.write_bytes(unquantised[0]))
-    monkeypatch.setattr(int8, "quantise", lambda file, images: quantise(file, grey))
+    monkeypatch.setattr(int8, "quantise", mislabelling)
     assert "leave out --int8" in str(missdet(*words))
     assert (tiny.root / "model.onnx").read_bytes() == kept

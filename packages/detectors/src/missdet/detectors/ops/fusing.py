@@ -1,7 +1,7 @@
 """Backbones rewritten to pass over each map less often, with the same results and gradients.
 
-A frozen batch norm folds into its convolution, and the shift, the shortcut and the ReLU that
-follow run inside that convolution's kernel. The state keeps timm's keys.
+A frozen batch norm folds into its convolution. On a GPU the shift, the shortcut and the ReLU that
+follow run inside that convolution's kernel too. The state keeps timm's keys.
 """
 
 from itertools import pairwise
@@ -33,19 +33,10 @@ class _ConvRelu(torch.autograd.Function):
         shortcut: Tensor | None,
         geometry: Geometry,
     ) -> Tensor:
-        stride, padding, dilation, groups = geometry
-        if x.is_cuda and shortcut is None:
+        if shortcut is None:
             out = torch.cudnn_convolution_relu(x, weight, bias, *geometry)
-        elif x.is_cuda:
-            assert shortcut is not None
-            out = torch.cudnn_convolution_add_relu(x, weight, shortcut, 1, bias, *geometry)
         else:
-            conv = torch.ops.mkldnn._convolution_pointwise
-            rest = (weight, bias, padding, stride, dilation, groups)
-            if shortcut is None:
-                out = conv(x, *rest, "relu", [], "")
-            else:
-                out = conv.binary(x, shortcut, *rest, "add", 1.0, "relu", [], "")
+            out = torch.cudnn_convolution_add_relu(x, weight, shortcut, 1, bias, *geometry)
         ctx.save_for_backward(x, weight, out)
         ctx.geometry = geometry
         return out
@@ -71,14 +62,13 @@ class _ConvRelu(torch.autograd.Function):
 
 def _has_kernel(x: Tensor) -> bool:
     cudnn = x.is_cuda and not torch.version.hip  # ROCm's tensors are `cuda` too
-    capable = cudnn or (x.is_cpu and torch.cpu._is_avx512_bf16_supported())
-    return capable and torch.is_autocast_enabled(x.device.type)
+    return cudnn and torch.is_autocast_enabled("cuda")
 
 
 def conv_relu(
     x: Tensor, weight: Tensor, bias: Tensor, geometry: Geometry, shortcut: Tensor | None = None
 ) -> Tensor:
-    """relu(conv(x) + shortcut), as one kernel in bf16."""
+    """relu(conv(x) + shortcut), which cuDNN runs as one kernel in bf16."""
     if _has_kernel(x):
         x, weight, bias = (tensor.bfloat16() for tensor in (x, weight, bias))
         added = None if shortcut is None else shortcut.bfloat16()
