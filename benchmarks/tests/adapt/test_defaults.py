@@ -72,6 +72,7 @@ def test_the_detector_and_its_anchors_fit_the_objects(
     settings = plan["settings"]["detector"]
     assert (plan["detector"], settings["sizing"]["long"]) == (detector, long)
     assert (plan["settings"]["source-only"]["schedule"]["steps"] > 3000) == gpu
+    assert (plan["settings"]["infill"]["schedule"]["steps"] >= 1000) == gpu
 
     shapes = source.boxes.select(
         w=source.boxes["x2"] - source.boxes["x1"], h=source.boxes["y2"] - source.boxes["y1"]

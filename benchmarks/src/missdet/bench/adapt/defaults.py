@@ -166,4 +166,6 @@ def _schedules(
     if from_scratch:  # all of it trains at one learning rate, and for longer
         first = {"steps": 3 * first["steps"], "rate": 3e-3, "warmup": 100}
         later["backbone_rate"] = 1
-    return {"schedule": later, "methods": {"source-only": {"schedule": first}}}
+    adapting = {"schedule": {"steps": later["steps"]}}  # in place of a track's own count
+    methods = {"source-only": {"schedule": first}, "joint": adapting, "infill": adapting}
+    return {"schedule": later, "methods": methods}
