@@ -16,6 +16,7 @@ from missdet.bench.data.sets import load_parts
 from missdet.bench.matrix import plan_matrix, run_matrix
 from missdet.bench.plan import Request
 from missdet.bench.tracks.track import load_track
+from missdet.detectors.ops.resizing import scaled_size
 from missdet.splits import InputError, cityscapes, missing_classes, split
 
 PAGE = Path(__file__).parents[2] / "docs" / "papers.md"
@@ -176,3 +177,18 @@ def test_masks_are_read_again_only_after_a_change(small, monkeypatch):
 def test_a_track_has_its_own_default_matrix(name, ratios, tmp_path):
     plan = plan_matrix(Request(track=name, methods="source-only", data=tmp_path, out=tmp_path))
     assert [cell.key.missing for cell in plan.cells] == ratios
+
+
+@pytest.mark.parametrize("name", BACKBONES)
+def test_cdgs_published_theta_meets_the_unsquared_residual(name, tmp_path):
+    plan = plan_matrix(
+        Request(track=name, matrix="miss0", methods="cdg", data=tmp_path, out=tmp_path)
+    )
+    assert plan.cells[0].stages[-1].resolved["squared"] is False
+
+
+@pytest.mark.parametrize("name", ["city-foggy", "voc-watercolor"])
+def test_a_frame_of_cityscapes_keeps_a_short_side_of_600(name, tmp_path):
+    plan = plan_matrix(Request(track=name, methods="source-only", data=tmp_path, out=tmp_path))
+    sizing = plan.cells[0].stages[0].detector.settings["sizing"]
+    assert scaled_size(2048, 1024, sizing["test_short"], sizing["long"]) == (1200, 600)

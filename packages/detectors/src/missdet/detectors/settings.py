@@ -156,7 +156,7 @@ DETECTORS: dict[str, DetectorSettings] = {
         pool=7,
         roi_samples=128,
         agnostic=True,
-        sizing=Sizing(short=(600,), test_short=600, long=1000),
+        sizing=Sizing(short=(600,), test_short=600, long=2400),  # published without a cap
     ),
     "resnet18-s8": FasterRcnnSettings(
         backbone="resnet18.tv_in1k",

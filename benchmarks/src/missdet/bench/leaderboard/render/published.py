@@ -15,7 +15,9 @@ from missdet.splits.text import parse_numbers, read_lines
 INTRODUCTION = (
     "These figures are as their sources report them. They were not reproduced or verified here, "
     "and they come without intervals. Kept and Missing are means of the source's own "
-    "per-class AP50."
+    "per-class AP50. Sources differ in how they draw boxes from Cityscapes: DA-Faster's code "
+    "counts groups as objects, and D-adapt's uses whole polygons. missdet follows detectron2, with "
+    "visible extents and groups as crowds."
 )
 _SCHEMA = pl.Schema(
     dict.fromkeys(("Method", "Backbone", "Ratio"), pl.String())
