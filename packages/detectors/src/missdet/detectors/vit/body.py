@@ -98,7 +98,7 @@ class Vit(StoresMaps):
             if self.store and canvas.is_cpu:  # a GPU embeds faster than it could look up
                 own = (images.pixels[row, :, : sizes[row][1], : sizes[row][0]] for row in rows)
                 computing = (partial(self._embed_one, image) for image in canvas)
-                level = torch.stack(list(map(self.store.get, own, computing))).float()
+                level = torch.stack([half.float() for half in map(self.store.get, own, computing)])
             else:
                 level = self._embed(canvas)
             level = level[:, : shape[1], : shape[2]]
