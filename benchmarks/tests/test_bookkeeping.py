@@ -58,7 +58,7 @@ def test_a_commit_is_named_only_for_tracked_code(tmp_path):
 def test_a_long_stage_gathers_no_objects(tiny, monkeypatch):
     counts, train = {}, execute.train
 
-    def watched(stage, out, hardware, report, save_seconds):
+    def watched(stage, out, hardware, report, save_seconds, watcher):
         def counting(now):
             report(now)
             if now.done in (10, 50):
@@ -66,7 +66,7 @@ def test_a_long_stage_gathers_no_objects(tiny, monkeypatch):
                 # The progress bar keeps up to 1,000 samples.
                 counts[now.done] = sum(type(x) is not ProgressSample for x in gc.get_objects())
 
-        return train(stage, out, hardware, counting, 0)
+        return train(stage, out, hardware, counting, 0, watcher)
 
     monkeypatch.setattr(execute, "train", watched)
     tiny.run(changes=["source-only.schedule.steps=50"])

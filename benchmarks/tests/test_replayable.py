@@ -57,13 +57,13 @@ def test_the_check_notices(fault):
 def test_static_steps_could_be_replayed(tiny, monkeypatch):
     backward, survivors, checked = Loop._backward, nms._survivors, set()
 
-    def strict(loop, batches):
+    def strict(loop, batches, **options):
         backward(loop, batches)  # as before a capture, this fills the caches of constants
         with contextlib.ExitStack() as modes:
             if loop.training.static:
                 checked.add(loop.training.name)
                 modes.enter_context(HostTensors()), modes.enter_context(DeviceReads())
-            return backward(loop, batches)
+            return backward(loop, batches, **options)
 
     def exempt(*inputs):  # a GPU runs the kernel in its place
         with torch._C.DisableTorchFunction(), _disable_current_modes():

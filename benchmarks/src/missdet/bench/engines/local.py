@@ -127,7 +127,8 @@ class Local:
                 bars.begin(job.stage.name, job.label)
                 slot.worker = slot.worker or self._new_worker()
                 show = partial(bars.show, job.stage.name)
-                slot.future = slot.worker.start(job, slot.device, show)
+                sharing = sum(each.device == slot.device for each in self.slots)
+                slot.future = slot.worker.start(job, slot.device, show, sharing)
                 slot.job = job
 
     def _outcome(self, slot: _Slot, job: Job) -> Failure | None:

@@ -24,9 +24,9 @@ def _call(function: str, *args: Any) -> Any:
     return pkgutil.resolve_name(f"missdet.bench.worker.{function}")(*args)
 
 
-def _attempt(job: Job, device: str) -> Any:
+def _attempt(job: Job, device: str, workers: int) -> Any:
     with _busy:
-        return _call("execute:attempt", job, device, _stop)
+        return _call("execute:attempt", job, device, _stop, lambda now: None, workers)
 
 
 def _begin(line: Connection) -> None:
@@ -61,9 +61,9 @@ class Separate:
     def call(self, function: str, *args: Any) -> Future[Any]:
         return self._submit(_call, function, *args)
 
-    def start(self, job: Job, device: str, show: Callable[[Any], None]) -> Future[Any]:
+    def start(self, job: Job, device: str, show: Callable[[Any], None], workers: int) -> Future[Any]:
         """`show` is not called: the job's progress is in its stage's pulse."""
-        return self._submit(_attempt, job, device)
+        return self._submit(_attempt, job, device, workers)
 
     def _submit(self, *call: Any) -> Future[Any]:
         try:
@@ -93,9 +93,9 @@ class Inline:
         future.set_result(result)
         return future
 
-    def start(self, job: Job, device: str, show: Callable[[Any], None]) -> Future[Any]:
+    def start(self, job: Job, device: str, show: Callable[[Any], None], workers: int) -> Future[Any]:
         with (stop := Stop()).on(*_SIGNALS):
-            future = self.call("execute:attempt", job, device, stop, show)
+            future = self.call("execute:attempt", job, device, stop, show, workers)
         stop.check()
         return future
 

@@ -40,9 +40,16 @@ from missdet.splits import InputError
 
 
 def attempt(
-    job: Job, device: str, stop: Stop, show: Callable[[Progress], None] = lambda now: None
+    job: Job,
+    device: str,
+    stop: Stop,
+    show: Callable[[Progress], None] = lambda now: None,
+    workers: int = 1,
 ) -> Failure | None:
-    """Do a job, or mark why not. Raises filelock's Timeout if another process has its stage."""
+    """Do a job, or mark why not. Raises filelock's Timeout if another process has its stage.
+
+    `workers` is how many share the device, this one included.
+    """
     name, out = job.stage.name, job.out
     out.stage(name).mkdir(parents=True, exist_ok=True)
     with FileLock(out.lock(name), timeout=0):
@@ -50,7 +57,7 @@ def attempt(
             out.failure(name).unlink(missing_ok=True)
             if not out.pulse(name).exists() and not out.record_file(name).exists():
                 _forget_steps(out, name)
-            _execute(job, device, stop, show)
+            _execute(job, device, stop, show, workers)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
             status: Trouble = "diverged" if isinstance(error, DivergedError) else "failed"
@@ -77,11 +84,13 @@ def _cause(error: BaseException, stage: Stage) -> str:
     return text if ours else blame(error, *stage.own_files).partition("\n")[0]
 
 
-def _execute(job: Job, device: str, stop: Stop, show: Callable[[Progress], None]) -> None:
+def _execute(
+    job: Job, device: str, stop: Stop, show: Callable[[Progress], None], workers: int
+) -> None:
     stage, out = job.stage, job.out
     require_planned_code(stage, job.evaluation)
     hardware = Hardware.choose(device, stage.detector.precision)
-    with journal(out, stage.name, _device_name(hardware)) as notes:
+    with journal(out, stage.name, stage.classes, _device_name(hardware, workers)) as notes:
 
         def report(now: Progress) -> None:
             stop.at_once = False
@@ -113,7 +122,7 @@ def _train(
     ):  # made with other weights
         file.unlink()
     with noting_loads() as loads:
-        run = train(stage, out, hardware, report, job.save_seconds)
+        run = train(stage, out, hardware, report, job.save_seconds, notes)
     warn_of(loads := undeclared_loads(stage, loads))
     try:
         require_planned_data(out, stage)
@@ -121,9 +130,7 @@ def _train(
         for path in run.stored:  # they may have seen either form of the image
             path.unlink(missing_ok=True)
         raise
-    _record(job, run, loads, _device_name(hardware), notes.seconds).write(
-        out.record_file(stage.name)
-    )
+    _record(job, run, loads, notes.device, notes.seconds).write(out.record_file(stage.name))
 
 
 def _record(job: Job, run: Run, loads: list[str], device: str, seconds: float) -> StageRecord:
@@ -173,8 +180,9 @@ def _detect(job: Job, hardware: Hardware) -> None:
     write_parquet(table, out.detections(stage.name, job.evaluation.name))
 
 
-def _device_name(hardware: Hardware) -> str:
+def _device_name(hardware: Hardware, workers: int) -> str:
     gpu = hardware.device.type == "cuda"
     name = torch.cuda.get_device_name(hardware.device) if gpu else str(hardware.device)
     threads = "" if gpu else f", {torch.get_num_threads()} threads"
-    return f"{name}{threads}, {'bf16' if hardware.bf16 else 'float32'}"
+    shared = f", shared by {workers} workers" if workers > 1 else ""
+    return f"{name}{threads}, {'bf16' if hardware.bf16 else 'float32'}{shared}"

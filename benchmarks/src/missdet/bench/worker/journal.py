@@ -1,26 +1,30 @@
-"""What a stage writes while it runs: its log, its pulse and its losses for TensorBoard."""
+"""What a stage writes while it runs: its log, its pulse and its events for TensorBoard."""
 
 import logging
 import os
 import platform
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import BinaryIO
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
-
+from missdet.adapters.training.logbook import Watcher
 from missdet.adapters.training.loop import Progress
+from missdet.bench.runs.event_file import EventFile
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.status import Pulse, read_pulse, write_pulse
+from missdet.bench.worker.contact_sheet import contact_sheet
+from missdet.detectors.batches import Boxes, Images
 
 _POINTS, _LINES = 500, 20  # the most for one training step, in TensorBoard and in the log
 
 
-class Journal:
-    def __init__(self, out: Output, name: str, events: BinaryIO) -> None:
-        self.out, self.name, self.events = out, name, RecordWriter(events)
+class Journal(Watcher):
+    wants_images = True
+
+    def __init__(self, out: Output, name: str, classes: Sequence[str], device: str) -> None:
+        self.out, self.name, self.classes, self.device = out, name, classes, device
+        self.events = EventFile(out, name)
+        self.logged: dict[str, float] = {}  # the latest of each number that is not yet written
         self.start = time.monotonic() - read_pulse(out, name).seconds
         self.last, self.written = Progress("", 0, 0, {}), 0.0
 
@@ -33,6 +37,16 @@ class Journal:
         with self.out.log(self.name).open("a", encoding="utf-8") as file:
             file.write(f"{time.strftime('%F %T')} {text}\n")
 
+    def means(self, values: Mapping[str, float]) -> None:
+        self.logged |= values
+
+    def number(self, step: str, at: int, name: str, value: float) -> None:
+        self.events.numbers(step, at, {name: value})
+
+    def images(self, step: str, at: int, name: str, images: Images, boxes: Boxes | None) -> None:
+        if len(images.pixels):
+            self.events.image(step, at, name, contact_sheet(images, boxes, self.classes))
+
     def report(self, now: Progress) -> None:
         before, self.last = self.last, now
 
@@ -40,32 +54,30 @@ class Journal:
             at = [each.done * marks // (each.total or 1) for each in (before, now)]
             return now.step != before.step or at[0] != at[1]
 
+        numbers = dict(now.losses)
+        for name, value in self.logged.items():
+            numbers[f"{name} (logged)" if name in now.losses else name] = value
         if now.losses and passed(_POINTS):
-            event = Event(wall_time=time.time(), step=now.done)
-            for name, value in now.losses.items():
-                event.summary.value.add(tag=f"{now.step}/{name}", simple_value=value)
-            self.events.write(event.SerializeToString())
+            self.events.numbers(now.step, now.done, numbers)
+            self.logged = {}
         if passed(_LINES):
-            losses = "".join(f", {name} {value:.4g}" for name, value in now.losses.items())
-            self.say(f"{now.step} {now.done}/{now.total}{losses}" if now.total else now.step)
+            listed = "".join(f", {name} {value:.4g}" for name, value in numbers.items())
+            self.say(f"{now.step} {now.done}/{now.total}{listed}" if now.total else now.step)
         if now.step != before.step or self.seconds >= self.written + 1:
             self.written = self.seconds
             write_pulse(self.out, self.name, Pulse(self.written, *now))
 
 
 @contextmanager
-def journal(out: Output, name: str, device: str) -> Iterator[Journal]:
+def journal(out: Output, name: str, classes: Sequence[str], device: str) -> Iterator[Journal]:
     """One attempt's journal. Warnings go into the log as well."""
-    file = out.stage(name) / "tensorboard" / f"events.out.tfevents.{time.time_ns()}"
-    file.parent.mkdir(exist_ok=True)
     warnings = logging.FileHandler(out.log(name), encoding="utf-8", delay=True)
-    with file.open("wb", buffering=0) as events:
-        opened = Journal(out, name, events)
-        opened.say(f"started on {platform.node()}, process {os.getpid()}, {device}")
-        logging.root.addHandler(warnings)
-        try:
-            yield opened
-        finally:
-            logging.root.removeHandler(warnings)
-            warnings.close()
-            write_pulse(out, name, Pulse(opened.seconds, *opened.last))
+    opened = Journal(out, name, classes, device)
+    opened.say(f"started on {platform.node()}, process {os.getpid()}, {device}")
+    logging.root.addHandler(warnings)
+    try:
+        yield opened
+    finally:
+        logging.root.removeHandler(warnings)
+        warnings.close()
+        write_pulse(out, name, Pulse(opened.seconds, *opened.last))

@@ -12,6 +12,7 @@ from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.imagesets import Data
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Settings
+from missdet.adapters.training.logbook import Watcher
 from missdet.adapters.training.loop import Progress
 from missdet.adapters.training.tensor_files import save_tensors
 from missdet.bench.code_hash import code_digest
@@ -49,6 +50,7 @@ def train(
     hardware: Hardware,
     report: Callable[[Progress], None],
     save_seconds: float = 120,
+    watcher: Watcher | None = None,
 ) -> Run:
     """Run the stage's method on the data that it may see, and store the weights it ends with."""
     if stage.parent:
@@ -74,6 +76,7 @@ def train(
         key=digest(stage.method.declared.steps_of or stage.method.name, stage.inputs, start),
         models={model.name: model.path for model in stage.models},
         report=report,
+        watcher=watcher or Watcher(),
         on_step=partial(_note_step, out.step_list(stage.name)),
         save_seconds=save_seconds,
     )

@@ -68,6 +68,14 @@ class Replayed:
         graph.replay()
         return outputs
 
+    def eagerly(self, function: Callable[[Any], Any], inputs: Any) -> Any:
+        """Call a variant of the function that is too rare to be worth a graph."""
+        if not self.enabled:
+            return function(inputs)
+        outputs = self._aside(function, inputs)
+        torch.cuda.empty_cache()  # graphs have their own memory, so this call's would lie idle
+        return outputs
+
     def _capture(self, held: Any) -> tuple[torch.cuda.CUDAGraph, Any, Any]:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.empty_cache()  # during a capture, the allocator cannot take cached memory back

@@ -18,9 +18,10 @@ from missdet.adapters.imagesets import Data, ImageSet
 from missdet.adapters.settings import Augment, Schedule, Settings
 from missdet.adapters.training.checkpoint import Checkpoint
 from missdet.adapters.training.frozen import Frozen
+from missdet.adapters.training.logbook import Logbook, Watcher
 from missdet.adapters.training.loop import Loop, Loss, Progress, Training
 from missdet.adapters.training.tensor_files import load_checked, save_tensors
-from missdet.detectors.batches import Images
+from missdet.detectors.batches import Boxes, Images
 from missdet.detectors.interface import Detector
 from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import Sizing
@@ -49,6 +50,7 @@ class Run:
     key: str
     models: Mapping[str, Path] = field(default_factory=dict)  # where the declared ones are
     report: Callable[[Progress], None] = lambda progress: None
+    watcher: Watcher = field(default_factory=Watcher)  # hears what is logged
     on_step: Callable[[Path], None] = lambda path: None  # hears of each step's file as it begins
     save_seconds: float = 120  # between checkpoints within a training step
     iteration: Tensor = field(init=False)  # the loop's current step, on the device, for ramps
@@ -57,6 +59,7 @@ class Run:
     def __post_init__(self) -> None:
         self.detector.to(self.hardware.device)
         self.iteration = torch.zeros((), device=self.hardware.device)
+        self._logbook = Logbook(self.watcher, self.hardware.device)
         self.hardware.seed(derive(self.seed, "start"))
 
     def detector_as(self, interface: Callable[..., Needed]) -> Needed:
@@ -100,6 +103,21 @@ class Run:
         """The track's strong view."""
         return augment.strong(images, self.augment)
 
+    def log(self, name: str, value: Tensor | float) -> None:
+        """Log a number, or a tensor's mean. It takes no part in training, and may be NaN.
+
+        In a loss, it is logged for that step, and a static loss stays static. Anywhere else it is
+        the next point of its curve.
+        """
+        self._logbook.number(name, value)
+
+    def log_images(self, name: str, images: Images, boxes: Boxes | None = None) -> None:
+        """Log a batch's first few images, with their boxes.
+
+        A loss may call it at every step: only five steps of a training keep their images.
+        """
+        self._logbook.images(name, images, boxes)
+
     def step(
         self, name: str, settings: object, compute: Callable[[], Mapping[str, Tensor]]
     ) -> dict[str, Tensor]:
@@ -136,18 +154,31 @@ class Run:
         """
         model = self.detector if model is None else model
         static = static and self.detector.static
-        training = Training(name, schedule, loss, streams, model, static=static, **options)
+        logging_loss = self._logging_batches(loss)
+        training = Training(name, schedule, logging_loss, streams, model, static=static, **options)
         changed = nn.ModuleDict({"model": model, "extras": training.extras})
 
         def trained(checkpoint: Checkpoint) -> Mapping[str, Tensor]:
             self.detector.eval()
-            Loop(training, self.hardware, self.seed, self.iteration).run(self.report, checkpoint)
+            loop = Loop(training, self.hardware, self.seed, self.iteration, self._logbook)
+            loop.run(self.report, checkpoint, self.detector)
             return changed.state_dict()
 
         inputs = (self.settings if settings is None else settings, schedule, loss.__qualname__)
         changed.to(self.hardware.device).load_state_dict(self._stored(name, inputs, trained))
         if training.teacher is not None:
             training.teacher.load_state_dict(model.state_dict())
+
+    def _logging_batches(self, loss: Loss) -> Loss:
+        """The same loss, which first logs each stream's images."""
+
+        def logging_loss(*batches: Any) -> Mapping[str, Tensor]:
+            for number, batch in enumerate(batches, 1):
+                if self._logbook.keeps_images and isinstance(batch, batching.Batch):
+                    self.log_images(f"stream {number}", batch.images, batch.boxes)
+            return loss(*batches)
+
+        return logging_loss
 
     def _stored(
         self, name: str, inputs: object, compute: Callable[[Checkpoint], Mapping[str, Tensor]]
@@ -159,7 +190,8 @@ class Run:
             self.on_step(path)
             if (tensors := load_checked(path)) is None:
                 checkpoint = Checkpoint(path.with_suffix(".checkpoint"), self.save_seconds)
-                save_tensors(compute(checkpoint), path, checksum=True)
+                with self._logbook.during(name):
+                    save_tensors(compute(checkpoint), path, checksum=True)
                 checkpoint.path.unlink(missing_ok=True)
                 tensors = load_file(path)
         self.stored.append(path)

@@ -19,8 +19,11 @@ class Supervised(Settings):
 def image_losses(run: Run, settings: Supervised, *batches: tuple[Images, Boxes]) -> Losses:
     """Each image's losses, batch after batch, from one pass."""
     images = concat(*(images for images, _ in batches))
-    features = run.detector.features(run.strong(images) if settings.strong else images)
-    return run.detector.losses(features, concat(*(truth for _, truth in batches)))
+    truth = concat(*(truth for _, truth in batches))
+    if settings.strong:
+        images = run.strong(images)
+        run.log_images("strong view", images, truth)
+    return run.detector.losses(run.detector.features(images), truth)
 
 
 def supervised_losses(
