@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from missdet.bench.setting_hints import hint, setting_paths
 from missdet.splits.errors import InputError
 
 Table = dict[str, Any]
@@ -62,11 +63,10 @@ def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
         if problem["type"] != "unexpected_keyword_argument":
             reason = problem["msg"].removeprefix("Value error, ")
             raise InputError(f"{where}: {place or 'these settings'}: {reason}.") from None
-        siblings = defaults.get(str(problem["loc"][0])) or [field.name for field in known]
-        names = ", ".join(name.rstrip("_") for name in siblings)
-        raise UnknownSettingError(
-            f"{where} has no setting '{place}'. There are: {names}."
-        ) from None
+        paths, table_name = setting_paths(kind), place.rpartition(".")[0]
+        beside = [name for at, _, name in (p.rpartition(".") for p in paths) if at == table_name]
+        remedy = hint(place, paths) or f"There are: {', '.join(beside or paths)}."
+        raise UnknownSettingError(f"{where} has no setting '{place}'. {remedy}") from None
 
 
 def as_table(settings: object) -> Table:

@@ -8,8 +8,12 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from missdet.bench.config import Table, merge
-from missdet.bench.methods.catalogue import SHARED, Chain
+from missdet.bench.methods.catalogue import SHARED, Chain, built_in
+from missdet.bench.methods.settings_classes import settings_class
+from missdet.bench.setting_hints import TABLES, hint, setting_paths
+from missdet.detectors.settings import FasterRcnnSettings
 from missdet.splits import InputError
+from missdet.splits.spelling import same_word, slip_for
 
 
 class Change(NamedTuple):
@@ -35,12 +39,35 @@ def parse_sweeps(texts: Iterable[str], chains: list[Chain]) -> list[list[Change]
     for text in texts:
         key, _, listed = text.partition("=")
         path = tuple(key.strip().lstrip("+").split("."))
-        if len(path) < 2 or not listed.strip(" ,"):
+        if not all(path) or not listed.strip(" ,") or (len(path) < 2 and path[0] in owners):
             raise InputError(f"--set: cannot read '{text}'. Write it like dcip.lambda=0.01,0.1.")
         if path[0] not in owners:
-            raise InputError(f"--set: '{path[0]}' is not in this run. Use {', '.join(owners)}.")
+            raise InputError(f"--set: {_without_owner(path, owners, chains)}")
         sweeps.setdefault(path, []).extend(Change(path, value) for value in _values(listed))
     return [list({str(c): c for c in sweeps[path]}.values()) for path in sorted(sweeps)]
+
+
+def _without_owner(path: tuple[str, ...], owners: list[str], chains: list[Chain]) -> str:
+    """What is wrong with a setting whose first word owns nothing in this run, and the remedy."""
+    first, remedy = path[0], f"Use {', '.join(owners)}."
+    if len(path) == 1:
+        remedy = f"Write OWNER.{first}, where OWNER is one of {', '.join(owners)}."
+        return f"'{first}' has no owner. {_hint(first, chains) or remedy}"
+    if first not in built_in():
+        if owner := same_word(first, owners) or slip_for(first, owners):
+            remedy = f"Did you mean '{'.'.join([owner, *path[1:]])}'?"
+        else:
+            remedy = _hint(".".join(path), chains) or remedy
+    return f"'{first}' is not in this run. {remedy}"
+
+
+def _hint(given: str, chains: list[Chain]) -> str | None:
+    """From the settings that are known without importing a user's file, the schedule's first."""
+    used = (method for chain in chains for method in chain.methods)
+    kinds = TABLES | {"detector": FasterRcnnSettings}
+    kinds |= {each.name: settings_class(each) for each in used if each in built_in().values()}
+    paths = {owner: setting_paths(kind, f"{owner}.") for owner, kind in kinds.items()}
+    return hint(given, paths["schedule"]) or hint(given, [p for of in paths.values() for p in of])
 
 
 def _values(listed: str) -> list[Any]:
