@@ -90,7 +90,7 @@ def test_its_settings_come_from_the_track_and_from_set(tiny):
     plan = tiny.plan(changes=["detector.channels=32,64"])
     chosen = [(s.detector.settings, s.augment) for s in stages_of(plan.cells)]
     assert [(d["levels"], d["channels"], a.grey) for d, a in chosen] == [(1, 32, 0.5), (1, 64, 0.5)]
-    with pytest.raises(InputError, match="no setting 'chanels'. Did you mean 'channels'"):
+    with pytest.raises(InputError, match=r"no setting 'chanels'. Did you mean 'channels'"):
         tiny.plan(changes=["detector.chanels=32"])
 
 

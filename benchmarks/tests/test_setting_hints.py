@@ -31,7 +31,10 @@ def refusal(tiny, changes=()):
         ("detector.imgsz", "Did you mean 'sizing.short'?"),
         ("detector.sizing.xyz", "There are: short, test_short, long, pad."),
         ("augment.gray", "Did you mean 'grey'?"),
-        ("xyz", "OWNER is one of detector, augment, schedule, source-only, unbiased-teacher, dcip."),
+        (
+            "xyz",
+            "OWNER is one of detector, augment, schedule, source-only, unbiased-teacher, dcip.",
+        ),
         ("joint.strong", "Use detector, augment, schedule, source-only, unbiased-teacher, dcip."),
     ],
 )
@@ -44,7 +47,7 @@ def test_set(tiny, given, remedy):
     [
         ("lr = 0.1\n", "", "schedule.rate"),
         ("", "[schedule]\nbatch_size = 2", "schedule.batch"),
-        ("", "[methods.joint]\nlr = 0.1", "schedule.rate"),
+        ("", "[methods.cdg]\nlr = 0.1", "schedule.rate"),
         ("", "[methods.d-adapt.box.shedule]", "box.schedule"),
         ("", "[with.vgg16]\noptimizer = 'adam'", "schedule.optimiser"),
         ("", "[dev]\nfile = ['test']", "dev.files"),
@@ -55,7 +58,7 @@ def test_a_track_file(tiny, start, end, meant):
     assert refusal(tiny).endswith(f"Did you mean '{meant}'?")
 
 
-@pytest.mark.parametrize("given", ["lr", "schedule.lr", "infill.lr"])
+@pytest.mark.parametrize("given", ["lr", "schedule.lr", "source-only.lr"])
 def test_adapt(tiny, missdet, given):
     data = "--source", "source", "--target", "target", "--missing", "3"
     options = "--detector", "plain", "--devices", "cpu", "--out", "model"

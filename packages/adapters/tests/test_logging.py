@@ -90,7 +90,11 @@ def test_outside_a_loss_each_call_is_the_next_point(watched):
     run.log("count", torch.tensor([1, 2]))
     run.step("mine", None, lambda: run.log("count", 5) or {"x": torch.ones(1)})
     run.log("count", 3)
-    assert run.watcher.points == [("", 1, "count", 1.5), ("mine", 1, "count", 5), ("", 2, "count", 3)]
+    assert run.watcher.points == [
+        ("", 1, "count", 1.5),
+        ("mine", 1, "count", 5),
+        ("", 2, "count", 3),
+    ]
 
 
 @pytest.fixture
@@ -102,7 +106,7 @@ def graphs_on_the_cpu(monkeypatch):
             self.function, self.held, self.outputs = function, held, function(held)
 
         def replay(self):
-            names, losses, page = self.function(self.held)
+            _, losses, page = self.function(self.held)
             assert not page.images
             kept = self.outputs[1], self.outputs[2].numbers
             for old, new in zip(*map(tree_leaves, (kept, (losses, page.numbers))), strict=True):

@@ -16,7 +16,7 @@ from missdet.bench.methods.catalogue import built_in
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.experiment import Experiment
-from missdet.bench.runs.jobs import Evaluation, labels, to_train
+from missdet.bench.runs.jobs import DevScoring, Evaluation, labels, to_train
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.recorder import Recorder
 from missdet.bench.runs.results import require_own_results, results_table, write_results
@@ -32,6 +32,8 @@ def _matrix(request: Request) -> tuple[Track, Matrix, Output]:
     if request.on not in ("test", "dev") or request.on not in track.parts:
         there = " or ".join(name for name in ("test", "dev") if name in track.parts)
         raise InputError(f"--on: the track {track.name} has no '{request.on}' set. Use {there}.")
+    if request.dev_every and "dev" not in track.parts:
+        raise InputError(f"--dev-every: the track {track.name} has no 'dev' set. Add [dev] to it.")
     parse_devices(request.devices, request.workers)
     return track, Matrix(request, track), Output(request.out.absolute())
 
@@ -69,15 +71,23 @@ def _planned(request: Request) -> Work:
     cells = _cells(matrix, data, download=True)
     experiment = Experiment(data, on, matrix.track_settings(), matrix.missing)
     matrix.inspections.save()
-    evaluation = Evaluation(data.samples(on).unlabelled, data.sets[on].images["id"].to_list())
+    evaluation, used, dev = _evaluation(data, on), ["source", "target", on], None
+    if every := request.dev_every:
+        dev = DevScoring(every, _evaluation(data, "dev"), data.sets["dev"], track.protocol)
+        used.append("dev")
     return Work(
         request,
         out,
         cells,
         {cell.stages[-1]: evaluation for cell in cells},
-        [parts[name] for name in ("source", "target", on)],
+        [parts[name] for name in dict.fromkeys(used)],
         Recorder(out, experiment, evaluation.name, request.track, matrix.detector_argument),
+        dev,
     )
+
+
+def _evaluation(data: TrackData, on: str) -> Evaluation:
+    return Evaluation(data.samples(on).unlabelled, data.sets[on].images["id"].to_list())
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,16 @@ class Request:
     save_seconds: float = 120  # between checkpoints within a stage
     cluster: Cluster | None = None  # submit to SLURM, in place of running on `devices`
     wait: bool = False  # until SLURM's jobs have ended
+    dev_every: int | None = None  # also score dev after each so many updates, for TensorBoard
+    debug: bool = False  # one stage at a time in this process, and the first error is raised
+
+    def __post_init__(self) -> None:
+        if self.dev_every is not None and self.dev_every < 1:
+            raise InputError("--dev-every: give a number of updates, 1 or more.")
+        if self.debug and (self.cluster or self.workers != 1):
+            raise InputError(
+                "--debug trains in this process. Leave out --workers and --engine slurm."
+            )
 
 
 class Matrix:

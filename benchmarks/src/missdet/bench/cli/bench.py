@@ -1,12 +1,17 @@
 """`missdet bench`."""
 
 import sys
+import traceback
+from bdb import BdbQuit
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
 from missdet.bench import cli
+from missdet.splits.errors import InputError
 
 if TYPE_CHECKING:
     from missdet.bench.plan import Request
@@ -37,6 +42,10 @@ def bench(
         list[str] | None, Option("--set", help="Change or sweep a setting: dcip.lambda=0.1,1.")
     ] = None,
     on: Annotated[str, Option(help="Score on test, or on dev while tuning.")] = "test",
+    dev_every: Annotated[
+        int | None,
+        Option(metavar="UPDATES", help="Also score dev this often in training, for TensorBoard."),
+    ] = None,
     data: cli.DataFolder = None,
     out: Annotated[Path, Option(help="The folder for stages and results.")] = Path("runs"),
     devices: cli.Devices = None,
@@ -52,6 +61,10 @@ def bench(
     dry_run: Annotated[bool, Option("--dry-run", help="List the stages; train nothing.")] = False,
     estimate: Annotated[
         bool, Option("--estimate", help="A dry run that also times the detector.")
+    ] = False,
+    debug: Annotated[
+        bool,
+        Option("--debug", help="Train in this process: breakpoints work, errors show in full."),
     ] = False,
 ) -> None:
     """Train and score methods at each share of missing classes."""
@@ -82,6 +95,8 @@ def bench(
         save_seconds=save_seconds,
         cluster=cli.chosen_cluster(engine, slurm, devices, workers, **job),
         wait=wait,
+        dev_every=dev_every,
+        debug=debug,
     )
     if dry_run or estimate:
         # Only torch can tell whether a device, or a changed detector, will work.
@@ -91,7 +106,7 @@ def bench(
         _dry_run(request, build=estimate or bool(doubtful))
         return
 
-    with cli.resumable():
+    with cli.resumable(), _debugging() if debug else nullcontext():
         results = run_matrix(request)
     width = None if sys.stdout.isatty() else 1000
     console, loaded = (
@@ -107,6 +122,19 @@ def bench(
         print(note)
     if causes := results["cause"].drop_nulls().unique(maintain_order=True).to_list():
         sys.exit("\n".join(causes))
+
+
+@contextmanager
+def _debugging() -> Iterator[None]:
+    """Other errors pass, so that Python prints them, or a debugger stops at them."""
+    try:
+        yield
+    except BdbQuit:
+        raise KeyboardInterrupt from None
+    except InputError as error:
+        if error.__cause__:  # a user's file failed as it was loaded or tried
+            traceback.print_exception(error.__cause__)
+        raise
 
 
 def _dry_run(request: "Request", build: bool) -> None:

@@ -61,7 +61,7 @@ class Local:
         end(pooled, [slot.future for slot in self.slots if slot.job and slot.worker in pooled])
 
     def prepare(self, stages: list[Stage], jobs: int) -> None:
-        """Check the devices and the stages to train, and start no more workers than jobs."""
+        """Check the devices and the stages to train, and start no more workers than `jobs`."""
         first = Separate() if self.isolate else Inline()
         self.slots, self.stages = [_Slot("", first)], stages
         try:
@@ -92,7 +92,7 @@ class Local:
         )
         graph.prepare()
         ready = dict.fromkeys(graph.get_ready(), 0.0)  # with the time from which to try each
-        with Bars(len(jobs)) as bars:
+        with Bars(len(jobs), live=not any(job.debug for job in jobs)) as bars:
             while ready or any(slot.job for slot in self.slots):
                 self._start(ready, bars)
                 if futures := [slot.future for slot in self.slots if slot.job]:

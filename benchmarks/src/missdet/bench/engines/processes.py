@@ -61,7 +61,9 @@ class Separate:
     def call(self, function: str, *args: Any) -> Future[Any]:
         return self._submit(_call, function, *args)
 
-    def start(self, job: Job, device: str, show: Callable[[Any], None], workers: int) -> Future[Any]:
+    def start(
+        self, job: Job, device: str, show: Callable[[Any], None], workers: int
+    ) -> Future[Any]:
         """`show` is not called: the job's progress is in its stage's pulse."""
         return self._submit(_attempt, job, device, workers)
 
@@ -93,7 +95,9 @@ class Inline:
         future.set_result(result)
         return future
 
-    def start(self, job: Job, device: str, show: Callable[[Any], None], workers: int) -> Future[Any]:
+    def start(
+        self, job: Job, device: str, show: Callable[[Any], None], workers: int
+    ) -> Future[Any]:
         with (stop := Stop()).on(*_SIGNALS):
             future = self.call("execute:attempt", job, device, stop, show, workers)
         stop.check()

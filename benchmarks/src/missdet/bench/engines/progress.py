@@ -27,7 +27,8 @@ class Bars(progress.Progress):
     A running method can reach this object, so it knows stages by name and holds no job.
     """
 
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, live: bool = True) -> None:
+        """Bars that are `live` take over the terminal, and would draw over a debugger."""
         console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         super().__init__(
             progress.TextColumn("{task.description}", markup=False),
@@ -37,7 +38,7 @@ class Bars(progress.Progress):
             progress.TextColumn("{task.fields[loss]}", markup=False),
             console=console,
             transient=True,
-            disable=not console.is_terminal,
+            disable=not (live and console.is_terminal),
             refresh_per_second=2,
             speed_estimate_period=3600,
         )

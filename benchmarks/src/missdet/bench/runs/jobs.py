@@ -6,6 +6,7 @@ from functools import cached_property
 
 from missdet.bench.code_hash import code_digest
 from missdet.bench.data.file_index import FileIndex
+from missdet.bench.data.missing_sets import MissingSet
 from missdet.bench.data.samples import Samples
 from missdet.bench.hashing import digest
 from missdet.bench.methods.pretrained_models import model_digest
@@ -13,7 +14,7 @@ from missdet.bench.runs.cell import Cell, stages_of
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.provenance import commit
 from missdet.bench.runs.stage import Stage, stage_code, weights_digest
-from missdet.splits import InputError
+from missdet.splits import Dataset, InputError
 
 _DETECTING = "missdet.bench.worker.detection"
 
@@ -32,6 +33,17 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
+class DevScoring:
+    """How a stage is scored while it trains."""
+
+    every: int  # updates
+    on: Evaluation
+    truth: Dataset
+    protocol: str
+    missing: tuple[MissingSet, ...] = ()  # of the cells that need the stage
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
     stage: Stage
     out: Output
@@ -40,6 +52,8 @@ class Job:
     needs: str | None  # the stage that must be trained first
     save_seconds: float
     commit: str | None  # of the code that it was planned with
+    dev: DevScoring | None = None
+    debug: bool = False  # no CUDA graphs, and an error is raised again once it is marked
 
     @property
     def done(self) -> bool:

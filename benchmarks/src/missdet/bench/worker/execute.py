@@ -2,12 +2,15 @@
 
 import re
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from filelock import FileLock
 
 from missdet.adapters import imagesets
+from missdet.adapters.cuda_graphs import without_graphs
 from missdet.adapters.devices import Hardware
 from missdet.adapters.errors import AccessError, DivergedError
 from missdet.adapters.run import Run
@@ -31,6 +34,7 @@ from missdet.bench.runs.stage_record import DetectorFile, StageRecord
 from missdet.bench.runs.status import Failure, Trouble, disk_full, mark
 from missdet.bench.user_modules import blame
 from missdet.bench.worker.detection import detection_table
+from missdet.bench.worker.dev_scores import scoring_dev
 from missdet.bench.worker.journal import Journal, journal
 from missdet.bench.worker.stopping import Stop
 from missdet.bench.worker.training import load_detector, store_frozen_maps, train
@@ -57,12 +61,18 @@ def attempt(
             out.failure(name).unlink(missing_ok=True)
             if not out.pulse(name).exists() and not out.record_file(name).exists():
                 _forget_steps(out, name)
-            _execute(job, device, stop, show, workers)
+            with without_graphs() if job.debug else nullcontext():
+                _execute(job, device, stop, show, workers)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
+            if job.debug and isinstance(error, BdbQuit):
+                raise
             status: Trouble = "diverged" if isinstance(error, DivergedError) else "failed"
             cause = disk_full(error, out.root) or _cause(error, job.stage)
-            return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
+            failure = mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
+            if job.debug:
+                raise
+            return failure
     return None
 
 
@@ -80,6 +90,8 @@ def _cause(error: BaseException, stage: Stage) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, or a smaller schedule.batch"
+    if isinstance(error, BdbQuit):
+        return "breakpoint() needs the terminal, so use missdet bench --debug"
     ours = isinstance(error, DivergedError | AccessError | InputError)
     return text if ours else blame(error, *stage.own_files).partition("\n")[0]
 
@@ -90,7 +102,7 @@ def _execute(
     stage, out = job.stage, job.out
     require_planned_code(stage, job.evaluation)
     hardware = Hardware.choose(device, stage.detector.precision)
-    with journal(out, stage.name, stage.classes, _device_name(hardware, workers)) as notes:
+    with journal(job, _device_name(hardware, workers)) as notes:
 
         def report(now: Progress) -> None:
             stop.at_once = False
@@ -121,7 +133,7 @@ def _train(
         f"*-{'[0-9a-f]' * 16}.parquet"
     ):  # made with other weights
         file.unlink()
-    with noting_loads() as loads:
+    with scoring_dev(job, hardware), noting_loads() as loads:
         run = train(stage, out, hardware, report, job.save_seconds, notes)
     warn_of(loads := undeclared_loads(stage, loads))
     try:

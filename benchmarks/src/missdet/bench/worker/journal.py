@@ -4,33 +4,39 @@ import logging
 import os
 import platform
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+from torch import Tensor
 
 from missdet.adapters.training.logbook import Watcher
 from missdet.adapters.training.loop import Progress
 from missdet.bench.runs.event_file import EventFile
-from missdet.bench.runs.output import Output
+from missdet.bench.runs.jobs import Job
 from missdet.bench.runs.status import Pulse, read_pulse, write_pulse
 from missdet.bench.worker.contact_sheet import contact_sheet
+from missdet.bench.worker.dev_scores import dev_scores
 from missdet.detectors.batches import Boxes, Images
 
 _POINTS, _LINES = 500, 20  # the most for one training step, in TensorBoard and in the log
 
 
 class Journal(Watcher):
+    """A running method can reach this object, so it keeps no job."""
+
     wants_images = True
 
-    def __init__(self, out: Output, name: str, classes: Sequence[str], device: str) -> None:
-        self.out, self.name, self.classes, self.device = out, name, classes, device
-        self.events = EventFile(out, name)
+    def __init__(self, job: Job, device: str) -> None:
+        self.out, self.name, self.device = job.out, job.stage.name, device
+        self.classes, self.dev_every = job.stage.classes, job.dev and job.dev.every
+        self.events = EventFile(self.out, self.name)
         self.logged: dict[str, float] = {}  # the latest of each number that is not yet written
-        self.start = time.monotonic() - read_pulse(out, name).seconds
+        self.start = time.monotonic() - read_pulse(self.out, self.name).seconds
         self.last, self.written = Progress("", 0, 0, {}), 0.0
 
     @property
     def seconds(self) -> float:
-        """Spent on the stage, earlier attempts included."""
+        """Spent on the stage, earlier attempts included, and scoring dev left out."""
         return round(time.monotonic() - self.start, 2)
 
     def say(self, text: str) -> None:
@@ -47,6 +53,16 @@ class Journal(Watcher):
         if len(images.pixels):
             self.events.image(step, at, name, contact_sheet(images, boxes, self.classes))
 
+    def wants_weights(self, done: int, total: int) -> bool:
+        return self.dev_every is not None and (done % self.dev_every == 0 or done == total)
+
+    def weights(self, step: str, at: int, state: Mapping[str, Tensor]) -> None:
+        began = time.monotonic()
+        scores = dev_scores(self.name, state)
+        self.start += time.monotonic() - began
+        self.events.numbers(step, at, scores)
+        self.say(f"{step} {at}{_listed(scores)}")
+
     def report(self, now: Progress) -> None:
         before, self.last = self.last, now
 
@@ -61,18 +77,23 @@ class Journal(Watcher):
             self.events.numbers(now.step, now.done, numbers)
             self.logged = {}
         if passed(_LINES):
-            listed = "".join(f", {name} {value:.4g}" for name, value in numbers.items())
-            self.say(f"{now.step} {now.done}/{now.total}{listed}" if now.total else now.step)
+            count = f" {now.done}/{now.total}{_listed(numbers)}" if now.total else ""
+            self.say(f"{now.step}{count}")
         if now.step != before.step or self.seconds >= self.written + 1:
             self.written = self.seconds
             write_pulse(self.out, self.name, Pulse(self.written, *now))
 
 
+def _listed(numbers: Mapping[str, float]) -> str:
+    return "".join(f", {name} {value:.4g}" for name, value in numbers.items())
+
+
 @contextmanager
-def journal(out: Output, name: str, classes: Sequence[str], device: str) -> Iterator[Journal]:
+def journal(job: Job, device: str) -> Iterator[Journal]:
     """One attempt's journal. Warnings go into the log as well."""
+    out, name = job.out, job.stage.name
     warnings = logging.FileHandler(out.log(name), encoding="utf-8", delay=True)
-    opened = Journal(out, name, classes, device)
+    opened = Journal(job, device)
     opened.say(f"started on {platform.node()}, process {os.getpid()}, {device}")
     logging.root.addHandler(warnings)
     try:

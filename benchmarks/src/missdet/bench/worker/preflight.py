@@ -76,7 +76,7 @@ def _check_interface(detector: Detector, spec: DetectorSpec) -> None:
         fault = first_fault(detector, filled(spec).sizing)
     except Exception as error:  # whatever its author's code raises
         reason = blame(error, spec.family.file)
-        raise InputError(f"{spec.family.name} fails on a trial batch. {reason}") from None
+        raise InputError(f"{spec.family.name} fails on a trial batch. {reason}") from error
     if fault:
         raise InputError(f"{spec.family.file}: {fault}.")
 
@@ -95,7 +95,7 @@ def checked_detector(spec: DetectorSpec, classes: int, load: bool = False) -> De
         reason = str(error) if spec.family.name in FAMILIES else blame(error, spec.family.file)
         if load and spec.weights == "hub":
             reason += "\nWithout the hub, name a file: --set detector.weights=FILE."
-        raise InputError(f"The detector cannot be built: {reason}") from None
+        raise InputError(f"The detector cannot be built: {reason}") from error
 
 
 def usable_devices(named: list[str]) -> list[str]:

@@ -2,7 +2,9 @@
 
 import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +17,18 @@ MOST_GRAPHS = 128
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+_allowed = ContextVar("graphs are allowed", default=True)
+
+
+@contextmanager
+def without_graphs() -> Iterator[None]:
+    """For a debugger: a replay runs no Python, and during a capture no tensor can be read."""
+    before = _allowed.set(False)
+    try:
+        yield
+    finally:
+        _allowed.reset(before)
 
 
 @cache
@@ -30,10 +44,10 @@ class Replayed:
     """
 
     def __init__(self, function: Callable[[Any], Any], enabled: bool) -> None:
-        self._function, self.enabled = function, enabled
+        self._function, self.enabled = function, enabled and _allowed.get()
         self._seen: set[tuple[torch.Size, ...]] = set()
         self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Any, Any]] = {}
-        if enabled:
+        if self.enabled:
             gc.collect()  # an earlier step's graphs hold their memory until their cycles are gone
             self._pool = torch.cuda.graph_pool_handle()
 
