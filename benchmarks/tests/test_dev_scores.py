@@ -36,11 +36,11 @@ def dev_curves(out, stage):
 
 def test_it_changes_no_stage_and_no_weight(with_dev):
     def weights(out, **options):
-        with_dev.run("+dcip", ["schedule.steps=3"], out=(out := with_dev.root / out), **options)
+        with_dev.run("+dcip", out=(out := with_dev.root / out), **options)
         return {f.parent.name: f.read_bytes() for f in out.glob("stages/*/weights.safetensors")}
 
     plain = weights("plain")
-    assert weights("scored", dev_every=2) == plain
+    assert weights("scored", dev_every=1) == plain
     assert len(plain) == 3
     for stage in plain:
         assert dev_curves(with_dev.root / "scored", stage)

@@ -121,6 +121,8 @@ def bench(
     if note := loaded.note.strip():
         print(note)
     if causes := results["cause"].drop_nulls().unique(maintain_order=True).to_list():
+        if "failed" in results["status"]:
+            causes.append("To stop at the error, with its traceback, add --debug.")
         sys.exit("\n".join(causes))
 
 

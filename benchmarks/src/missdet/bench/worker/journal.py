@@ -28,7 +28,7 @@ class Journal(Watcher):
 
     def __init__(self, job: Job, device: str) -> None:
         self.out, self.name, self.device = job.out, job.stage.name, device
-        self.classes, self.dev_every = job.stage.classes, job.dev and job.dev.every
+        self.classes, self.dev_every = job.stage.classes, job.dev.every if job.dev else None
         self.events = EventFile(self.out, self.name)
         self.logged: dict[str, float] = {}  # the latest of each number that is not yet written
         self.start = time.monotonic() - read_pulse(self.out, self.name).seconds
