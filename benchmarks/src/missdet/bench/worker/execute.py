@@ -2,12 +2,15 @@
 
 import re
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 from filelock import FileLock
 
 from missdet.adapters import imagesets
+from missdet.adapters.cuda_graphs import without_graphs
 from missdet.adapters.devices import Hardware
 from missdet.adapters.errors import AccessError, DivergedError
 from missdet.adapters.run import Run
@@ -31,6 +34,7 @@ from missdet.bench.runs.stage_record import DetectorFile, StageRecord
 from missdet.bench.runs.status import Failure, Trouble, disk_full, mark
 from missdet.bench.user_modules import blame
 from missdet.bench.worker.detection import detection_table
+from missdet.bench.worker.dev_scores import scoring_dev
 from missdet.bench.worker.journal import Journal, journal
 from missdet.bench.worker.stopping import Stop
 from missdet.bench.worker.training import load_detector, store_frozen_maps, train
@@ -40,9 +44,16 @@ from missdet.splits import InputError
 
 
 def attempt(
-    job: Job, device: str, stop: Stop, show: Callable[[Progress], None] = lambda now: None
+    job: Job,
+    device: str,
+    stop: Stop,
+    show: Callable[[Progress], None] = lambda now: None,
+    workers: int = 1,
 ) -> Failure | None:
-    """Do a job, or mark why not. Raises filelock's Timeout if another process has its stage."""
+    """Do a job, or mark why not. Raises filelock's Timeout if another process has its stage.
+
+    `workers` is how many share the device, this one included.
+    """
     name, out = job.stage.name, job.out
     out.stage(name).mkdir(parents=True, exist_ok=True)
     with FileLock(out.lock(name), timeout=0):
@@ -50,12 +61,18 @@ def attempt(
             out.failure(name).unlink(missing_ok=True)
             if not out.pulse(name).exists() and not out.record_file(name).exists():
                 _forget_steps(out, name)
-            _execute(job, device, stop, show)
+            with without_graphs() if job.debug else nullcontext():
+                _execute(job, device, stop, show, workers)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
+            if job.debug and isinstance(error, BdbQuit):
+                raise
             status: Trouble = "diverged" if isinstance(error, DivergedError) else "failed"
             cause = disk_full(error, out.root) or _cause(error, job.stage)
-            return mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
+            failure = mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
+            if job.debug:
+                raise
+            return failure
     return None
 
 
@@ -73,15 +90,19 @@ def _cause(error: BaseException, stage: Stage) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, or a smaller schedule.batch"
+    if isinstance(error, BdbQuit):
+        return "breakpoint() needs the terminal, so use missdet bench --debug"
     ours = isinstance(error, DivergedError | AccessError | InputError)
     return text if ours else blame(error, *stage.own_files).partition("\n")[0]
 
 
-def _execute(job: Job, device: str, stop: Stop, show: Callable[[Progress], None]) -> None:
+def _execute(
+    job: Job, device: str, stop: Stop, show: Callable[[Progress], None], workers: int
+) -> None:
     stage, out = job.stage, job.out
     require_planned_code(stage, job.evaluation)
     hardware = Hardware.choose(device, stage.detector.precision)
-    with journal(out, stage.name, _device_name(hardware)) as notes:
+    with journal(job, _device_name(hardware, workers)) as notes:
 
         def report(now: Progress) -> None:
             stop.at_once = False
@@ -112,8 +133,8 @@ def _train(
         f"*-{'[0-9a-f]' * 16}.parquet"
     ):  # made with other weights
         file.unlink()
-    with noting_loads() as loads:
-        run = train(stage, out, hardware, report, job.save_seconds)
+    with scoring_dev(job, hardware), noting_loads() as loads:
+        run = train(stage, out, hardware, report, job.save_seconds, notes)
     warn_of(loads := undeclared_loads(stage, loads))
     try:
         require_planned_data(out, stage)
@@ -121,9 +142,7 @@ def _train(
         for path in run.stored:  # they may have seen either form of the image
             path.unlink(missing_ok=True)
         raise
-    _record(job, run, loads, _device_name(hardware), notes.seconds).write(
-        out.record_file(stage.name)
-    )
+    _record(job, run, loads, notes.device, notes.seconds).write(out.record_file(stage.name))
 
 
 def _record(job: Job, run: Run, loads: list[str], device: str, seconds: float) -> StageRecord:
@@ -173,8 +192,9 @@ def _detect(job: Job, hardware: Hardware) -> None:
     write_parquet(table, out.detections(stage.name, job.evaluation.name))
 
 
-def _device_name(hardware: Hardware) -> str:
+def _device_name(hardware: Hardware, workers: int) -> str:
     gpu = hardware.device.type == "cuda"
     name = torch.cuda.get_device_name(hardware.device) if gpu else str(hardware.device)
     threads = "" if gpu else f", {torch.get_num_threads()} threads"
-    return f"{name}{threads}, {'bf16' if hardware.bf16 else 'float32'}"
+    shared = f", shared by {workers} workers" if workers > 1 else ""
+    return f"{name}{threads}, {'bf16' if hardware.bf16 else 'float32'}{shared}"
