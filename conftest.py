@@ -26,9 +26,14 @@ files = ["target"]
 [test]
 files = ["test"]
 
-# `--set schedule.steps` reaches neither the translator nor the adaptors.
+# `--set schedule.steps` reaches no translator, labeller or adaptor.
 [methods.domain-transfer]
 translation = { steps = 2, batch = 4 }
+[methods.htcn]
+translation = { steps = 2, batch = 4 }
+[methods.dino-teacher]
+labelling = { steps = 2, batch = 2 }
+zoom = 1
 [methods.infill]
 translation = { steps = 2, batch = 4 }
 

@@ -37,6 +37,7 @@ def untrained(name: str) -> FasterRcnn:
     """Random weights, frozen where pretrained ones would be."""
     settings = DETECTORS[name]
     assert isinstance(settings, FasterRcnnSettings)
+    settings = replace(settings, dropout=0)  # torchvision's head has none
     with tempfile.TemporaryDirectory() as folder:
         if settings.weights == "hub":
             state = timm.create_model(settings.backbone).state_dict()

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors import safe_open
+from safetensors.torch import load_file
 
 from missdet.bench.cli import main
 from missdet.bench.data.sets import load_parts
@@ -21,7 +22,20 @@ from missdet.splits import InputError, cityscapes, missing_classes, split
 
 PAGE = Path(__file__).parents[2] / "docs" / "papers.md"
 COMMANDS = re.findall(r"^missdet .*", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
-CELLS = [7, 18, 4, 2, 2, 2, 6, 7, 4, 4]  # of DCIP's Tables I to III, and CDG's 1 to 7
+CELLS = [
+    7,
+    18,
+    4,
+    7,
+    2,
+    1,
+    6,
+    6,
+    7,
+    4,
+    4,
+    2,
+]  # of DCIP's Tables I to III, CDG's 1 to 7, and DINO Teacher's
 BACKBONES = dict.fromkeys(("voc-clipart", "voc-watercolor", "voc-comic"), "resnet101.tv_in1k")
 BACKBONES |= dict.fromkeys(("city-foggy", "sim10k-city"), "vgg16.tv_in1k")
 SMALL = [
@@ -53,7 +67,8 @@ def test_every_method_plans_at_every_ratio(name, tmp_path):
     assert sum(cell.key.method == "cdg" for cell in plan.cells) == ratios
     assert plan.absent
     start = next(cell for cell in plan.cells if cell.key.method == "cdg").stages[-2].method.name
-    assert start == ("source-only" if name == "sim10k-city" else "strong-weak")
+    others = {"sim10k-city": "source-only", "city-foggy": "domain-transfer"}
+    assert start == others.get(name, "strong-weak")
 
 
 def noise(file, seed):
@@ -120,6 +135,34 @@ def assert_trains(name, track, data, out):
 @pytest.mark.parametrize("name", list(BACKBONES)[1:])
 def test_the_architecture_trains_on_the_official_layout(name, small):
     assert_trains(name, trial(name, small), small, small / "out")
+
+
+SMALL_VIT = "vit_small_patch14_dinov2.lvd142m"
+BRIEF = {
+    "dino-teacher": [
+        f"labeller={SMALL_VIT}",
+        f"aligner={SMALL_VIT}",
+        "labelling={steps=2, batch=1}",
+    ],
+    "htcn": ["translation.steps=2", "proposals=4"],
+    **{name: ["proposals=4"] for name in ("gpa", "maf", "mtor")},
+}
+
+
+@pytest.mark.parametrize("method", BRIEF)
+def test_a_compared_method_takes_steps_with_its_papers_settings(method, small):
+    # VGG16's convolutions, under a narrower head: its own weighs half a gigabyte.
+    changes = [*SMALL, "detector.head=mlp", *(f"{method}.{each}" for each in BRIEF[method])]
+    track, out = trial("city-foggy", small), small / "out"
+    request = Request(
+        track=track, matrix="miss0", methods=method, changes=changes, data=small, out=out
+    )
+    assert run_matrix(request)["status"].to_list() == ["ok"]
+    before, after = (
+        load_file(next(out.glob(f"stages/{name}-*/weights.safetensors")))["predict.classifier.bias"]
+        for name in ("source-only", method)
+    )
+    assert not before.equal(after)
 
 
 @pytest.mark.realdata

@@ -11,7 +11,7 @@ from torchvision.ops import box_iou
 from missdet.adapters.blocks import pseudo_labels
 from missdet.adapters.blocks.box_tables import labelled_by, rows
 from missdet.adapters.methods.cdg import Cdg, judge, margins, residual_weights
-from missdet.adapters.methods.cdg.box_samples import background_boxes
+from missdet.adapters.methods.cdg.box_samples import background_boxes, background_proposals
 from missdet.adapters.methods.cdg.dictionaries import (
     Coder,
     learn_dictionary,
@@ -20,7 +20,7 @@ from missdet.adapters.methods.cdg.dictionaries import (
 )
 from missdet.adapters.settings import Schedule
 from missdet.adapters.supervised import Supervised, supervise
-from missdet.detectors.batches import EMPTY, Boxes
+from missdet.detectors.batches import EMPTY, Boxes, Proposals
 
 
 def units(count, seed=0, width=24):
@@ -81,7 +81,11 @@ def test_eq_4_weighs_the_source_by_mu_and_each_pseudo_box_by_its_own(make_run):
         pseudo_labels.train_in_stages(
             run, settings, lambda: boxes | {"weight": torch.full((10,), weight)}, None
         )
-        return seen[-1].losses
+        losses = seen[-1].losses
+        return {
+            domain: sum(loss for name, loss in losses.items() if name.startswith(domain))
+            for domain in ("source", "target")
+        }
 
     full, half, none = first_losses(1, 1.0), first_losses(2, 0.5), first_losses(3, 0.0)
     assert [half["source"], none["source"]] == pytest.approx([k * full["source"] for k in (2, 3)])
@@ -110,7 +114,7 @@ def test_an_epoch_is_the_smaller_set_and_images_without_a_box_are_skipped(make_r
 
     settings = replace(settings, schedule=Schedule(steps=1), epochs=0)
     pseudo_labels.train_in_stages(run, settings, lambda: rows(boxes, torch.arange(0)), None)
-    assert list(seen[-1].losses) == ["source", "gradient"]
+    assert {name.split()[0] for name in seen[-1].losses} == {"source", "gradient"}
     assert "no pseudo box" in caplog.text
 
 
@@ -122,6 +126,14 @@ def test_background_boxes_barely_touch_the_truth():
     assert filled.sum(1).tolist() == [20, 0]
     best = box_iou(boxes[0], xyxy[0, :2]).amax(1)
     assert 0 < best.min() <= best.max() <= 0.1
+
+
+def test_the_authors_backgrounds_are_the_best_proposals_that_touch_no_object():
+    truth = Boxes(torch.tensor([[[0.0, 0, 10, 10]]]), torch.tensor([[0]]), torch.ones(1, 1))
+    lefts = torch.tensor([[9.0, 30, 20, 40]])[..., None]
+    xyxy = torch.cat([lefts, 0 * lefts, lefts + 5, 0 * lefts + 5], -1)
+    boxes, filled = background_proposals(truth, Proposals(xyxy, lefts[..., 0] < 40), 3)
+    assert boxes[filled][:, 0].tolist() == [30, 20]
 
 
 def test_kept_candidates_are_the_true_objects_in_their_pictures_frames(make_run, make_set):
@@ -151,6 +163,15 @@ def test_kept_candidates_are_the_true_objects_in_their_pictures_frames(make_run,
     with pytest.raises(ValueError, match="'red' is not among r, g, b"):
         judged(class_theta={"red": 0.2})
 
+    authors = judged(rescore=True, background="proposals")
+    first = rows(authors, authors["image"] == 0)
+    features = run.detector.features(next(run.sweep(images.select([0]))).batch.images)
+    chances = run.detector.predict(run.detector.box_features(features, first["xyxy"][None] / 2))[0]
+    torch.testing.assert_close(
+        first["score"], chances[0].softmax(-1).gather(1, first["label"][:, None])[:, 0]
+    )
+    assert authors["kept"].any()
+
     # With the one regressor copied for each class, every class's box is pooled by itself.
     regressor = run.detector.predict.regressor
     regressor.weight.data, regressor.bias.data = (
@@ -158,4 +179,7 @@ def test_kept_candidates_are_the_true_objects_in_their_pictures_frames(make_run,
         regressor.bias.repeat(3),
     )
     run.detector.settings = replace(run.detector.settings, agnostic=False)
+    run.detector.agnostic = False
     torch.testing.assert_close(judged(), found, atol=1e-4, rtol=1e-4)
+    again = judged(rescore=True, background="proposals")
+    torch.testing.assert_close(again, authors, atol=1e-4, rtol=1e-4)

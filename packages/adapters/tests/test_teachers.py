@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
-from missdet.adapters.methods.aldi import Aldi, distil, mask
+from missdet.adapters.methods.aldi import Aldi, aldi, distil, mask
 from missdet.adapters.settings import Schedule
 from missdet.detectors.batches import Images
 
@@ -75,3 +75,22 @@ def test_the_mask_zeroes_whole_blocks():
     spread = corners.repeat_interleave(8, 2).repeat_interleave(8, 3)[..., :20, :30]
     assert torch.equal(pixels, spread.expand_as(pixels))
     assert corners.mean() == pytest.approx(0.7, abs=0.06)
+
+
+def test_aldi_weighs_each_domain_by_a_half(run, lesson, monkeypatch):
+    losses = {}
+    monkeypatch.setattr(
+        "missdet.adapters.methods.aldi.teach", lambda *all: losses.update(all[2](lesson))
+    )
+    monkeypatch.setattr("missdet.adapters.methods.aldi.distil", lambda *_: {"box": torch.ones(4)})
+    run.detector.losses = lambda *_: {"box": torch.ones(4)}
+    aldi(run, run.settings)
+    assert {name: term.mean() for name, term in losses.items()} == {
+        "source box": 0.5,
+        "target box": 0.5,
+    }
+
+
+@pytest.mark.parametrize("settings", [Teaching(), Aldi()])
+def test_a_teacher_warms_up_from_below_the_burn_ins_learning_rate(settings):
+    assert settings.schedule.rate_at(0) < 1e-3 < settings.schedule.rate_at(1000)

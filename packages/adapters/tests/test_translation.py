@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from PIL import Image
 
 from missdet.adapters.batching import ImageStream
+from missdet.adapters.blocks.cropping import windows
 from missdet.adapters.blocks.translation.training import Translating, learn_translator
-from missdet.adapters.blocks.translation.translator import REACH, Translator, bands, look, windows
+from missdet.adapters.blocks.translation.translator import REACH, Translator, bands, look
 from missdet.adapters.imagesets import Data, ImageSet, Picture
 from missdet.adapters.methods.domain_transfer import domain_transfer
 from missdet.adapters.settings import Schedule

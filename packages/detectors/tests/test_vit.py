@@ -91,6 +91,16 @@ def test_a_stored_map_is_computed_once_for_all_who_have_the_same_weights(setting
     assert not torch.allclose(other.backbone(batch)[0], stored, atol=0.1)
 
 
+def test_stored_maps_serve_a_cpu_in_bf16(settings, tmp_path):
+    backbone = build(settings, 2).eval().backbone
+    (expected,) = backbone(image(64, 48))
+    backbone.body.store_maps(tmp_path, "")
+    with torch.autocast("cpu", torch.bfloat16):
+        (found,) = backbone(image(64, 48))
+    assert list(tmp_path.glob("*.map"))
+    assert (found - expected).norm() < 0.05 * expected.norm()
+
+
 def test_the_store_stays_within_its_cap(settings, tmp_path, monkeypatch):
     monkeypatch.setattr(map_store, "MOST_BYTES", 4000)
     for seeds in range(2), range(2, 6):

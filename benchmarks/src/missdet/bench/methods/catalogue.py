@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 SHARED = ("detector", "augment", "schedule")
 """What `--set` can change besides a method's settings."""
 
-YIELDING = ("domain-transfer",)
+YIELDING = ("domain-transfer", "dino-teacher", "gpa", "htcn", "maf", "mtor")
 """Built-in names that users' methods may have had first. In their runs, theirs is meant."""
 
 _FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>[\w-]+))?\s*")

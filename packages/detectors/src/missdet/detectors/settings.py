@@ -68,6 +68,7 @@ class FasterRcnnSettings(BackboneSettings):
 
     head: Literal["mlp", "resnet", "vgg"] = "mlp"  # the last two are the backbone's own top
     hidden: int = 1024  # of the "mlp" head
+    dropout: float = 0.0  # in training, after each layer of the "mlp" and "vgg" heads
     pool: int = 7
     roi_samples: int = 512
     agnostic: bool = False  # one box regression for all classes
@@ -85,6 +86,8 @@ class FasterRcnnSettings(BackboneSettings):
         counts = (self.channels, self.hidden, self.pool, *self.train_proposals)
         if min(*counts, *self.test_proposals) < 1 or min(self.anchor_samples, self.roi_samples) < 4:
             raise ValueError("counts must be at least 1, and sample sizes at least 4")
+        if not 0 <= self.dropout < 1:
+            raise ValueError("dropout goes from 0 to below 1")
         if min(self.anchor_sizes, default=0) <= 0 or min(self.anchor_ratios, default=0) <= 0:
             raise ValueError("anchors need at least one size and one ratio, all above 0")
 
@@ -153,6 +156,7 @@ DETECTORS: dict[str, DetectorSettings] = {
         anchor_samples=256,
         test_proposals=(6000, 300),
         head="vgg",
+        dropout=0.5,
         pool=7,
         roi_samples=128,
         agnostic=True,

@@ -4,7 +4,6 @@ A batch holds the source's images and then as many of the target's. A logit is f
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -12,26 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from missdet.adapters.settings import Schedule
-from missdet.adapters.supervised import Supervised
 from missdet.detectors.batches import Images
 
 Level = TypeVar("Level")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Aligning(Supervised):
-    """What the methods that only align features share."""
-
-    schedule: Schedule = Schedule(
-        steps=70_000, batch=1, rate=1e-3, backbone_rate=1, weight_decay=5e-4, milestones=(5 / 7,)
-    )
-    reversal: float = 1.0  # the strength of the reversed gradient
-    dropout: float = 0.5
-
-    def __post_init__(self) -> None:
-        if self.reversal < 0 or not 0 <= self.dropout < 1:
-            raise ValueError("reversal must not be negative, and dropout goes from 0 to below 1")
 
 
 class _Reversal(torch.autograd.Function):
@@ -67,7 +49,7 @@ def check_widths(*layers: Sequence[int]) -> None:
 
 def location_discriminator(
     channels: int, widths: Sequence[int], kernel: int = 1, leak: float = 0
-) -> nn.Module:
+) -> nn.Sequential:
     """From [B, channels, H, W] to [B, 1, H, W] logits."""
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths, 1)):
@@ -75,7 +57,7 @@ def location_discriminator(
     return nn.Sequential(*layers[:-1]).to(memory_format=torch.channels_last)
 
 
-def image_discriminator(channels: int, widths: Sequence[int], dropout: float) -> nn.Module:
+def image_discriminator(channels: int, widths: Sequence[int], dropout: float) -> nn.Sequential:
     """From [B, channels, H, W] to [B] logits, halving the map at each width."""
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths)):
@@ -110,7 +92,17 @@ def domain_loss(logits: Tensor, focal: float = 0) -> Tensor:
     return F.softplus(wrong) * (focal * F.logsigmoid(wrong)).exp() if focal else F.softplus(wrong)
 
 
+def least_squares_loss(logits: Tensor) -> Tensor:
+    """The squared probability of the wrong domain."""
+    return domain_errors(logits).sigmoid() ** 2
+
+
 def location_mean(values: Tensor, images: Images) -> Tensor:
-    """[B] means of a [B, 1, H, W] map, leaving out padding, which would give the domain away."""
+    """[B] means of a [B, 1, H, W] map, leaving out padding."""
     inside = Images(values, images.sizes * (values.shape[3] / images.pixels.shape[3])).inside()
     return (values * inside).sum((1, 2, 3)) / inside.sum((1, 2, 3))
+
+
+def region_mean(values: Tensor, valid: Tensor) -> Tensor:
+    """[B] means of [B, R] values, over the slots that hold a proposal."""
+    return (values * valid).sum(1) / valid.sum(1).clamp(min=1)

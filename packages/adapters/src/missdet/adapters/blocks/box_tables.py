@@ -29,10 +29,12 @@ def rows(table: BoxTable, chosen: Tensor) -> BoxTable:
     return {name: column[chosen] for name, column in table.items()}
 
 
-def labelled_by(table: BoxTable, images: ImageSet) -> ImageSet:
-    """The images that have a box in the table, with its `label` and any `weight` as their own."""
+def labelled_by(table: BoxTable, images: ImageSet, keep_empty: bool = False) -> ImageSet:
+    """The images that have a box in the table, or all, with its `label` and any `weight`."""
     table = rows(table, table["image"].argsort(stable=True))
-    places, starts = np.unique(table["image"].numpy(), return_index=True)
+    owners = table["image"].numpy()
+    places = np.arange(len(images)) if keep_empty else np.unique(owners)
+    starts = owners.searchsorted(places)
     columns = table["xyxy"], table["label"], table.get("weight", torch.ones(len(table["label"])))
     objects = zip(*(np.split(column.numpy(), starts)[1:] for column in columns), strict=True)
     return ImageSet([images.pictures[at] for at in places], [Objects(*each) for each in objects])

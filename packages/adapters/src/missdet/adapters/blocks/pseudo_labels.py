@@ -9,6 +9,7 @@ from torch import Tensor
 
 from missdet.adapters.batching import Batch
 from missdet.adapters.blocks.box_tables import BoxTable, labelled_by
+from missdet.adapters.blocks.loss_terms import of_domain
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
 from missdet.adapters.supervised import Supervised, image_losses
@@ -37,13 +38,18 @@ def train_in_stages(
     source, schedule = run.data.source, settings.schedule
 
     def loss(*batches: Batch) -> dict[str, Tensor]:
-        losses = image_losses(run, settings, *((b.images, b.truth) for b in batches)).total()
-        weights = {"source": settings.mu, "target": 1}.items()
-        parts = zip(weights, losses.chunk(len(batches)), strict=False)
-        return {name: weight * part for (name, weight), part in parts}
+        losses = image_losses(run, settings, *((b.images, b.truth) for b in batches))
+        named: dict[str, Tensor] = {}
+        for at, (domain, weight) in enumerate((("source", settings.mu), ("target", 1))):
+            if at < len(batches):
+                own = {name: term.chunk(len(batches))[at] for name, term in losses.items()}
+                named |= of_domain(domain, own, weight)
+        return named
 
     for stage in range(1, settings.stages + 1):
-        target = labelled_by(run.step(f"label {stage}", labelling, label), run.data.target)
+        labels = run.step(f"label {stage}", labelling, label)
+        log_labels(run, labels)
+        target = labelled_by(labels, run.data.target)
         if not len(target):
             log.warning("Stage %d has no pseudo box, so it trains on the source alone.", stage)
         sets = [images for images in (source, target) if len(images)]
@@ -54,3 +60,8 @@ def train_in_stages(
         read = settings.mu, settings.strong
         streams = map(run.stream, sets)
         run.train(f"stage {stage}", schedule, loss, *streams, settings=read, static=True)
+
+
+def log_labels(run: Run, labels: BoxTable) -> None:
+    """Of a table of the target's pseudo boxes."""
+    run.log("pseudo-labels per image", len(labels["label"]) / len(run.data.target))

@@ -9,16 +9,17 @@ import torch
 from torch import Tensor
 
 from missdet.adapters.batching import Batch
+from missdet.adapters.blocks.loss_terms import of_domain
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule, Settings
-from missdet.detectors.batches import Boxes, Features, Images, concat, part
+from missdet.detectors.batches import EMPTY, Boxes, Features, Images, concat, part
 from missdet.detectors.interface import Detector
 
 
 @dataclass(frozen=True, kw_only=True)
 class Teaching(Settings):
     schedule: Schedule = Schedule(
-        steps=40_000, batch=4, accumulate=4, rate=0.01, backbone_rate=1, average=0.9996
+        steps=40_000, batch=4, accumulate=4, rate=0.01, backbone_rate=1, warmup=1000, average=0.9996
     )
     threshold: float = 0.8  # the least score of a pseudo-label
     target_weight: float = 1.0
@@ -51,6 +52,8 @@ def teach(
         with torch.no_grad():
             seen = teacher.features(weak)
             labels = teacher.detect(seen, above=settings.threshold).as_truth()
+        run.log("pseudo-labels per image", (labels.labels != EMPTY).sum(1).float())
+        run.log_images("pseudo-labels", weak, labels)
         return study(Lesson(part(both, 0, count), source.truth, weak, labels, teacher, seen))
 
     streams = run.stream(run.data.source), run.stream(run.data.target)
@@ -71,12 +74,4 @@ def hard_losses(
     # A score says nothing of how well a box fits, so pseudo-labels train no regression.
     on_source = {name: term[:-count] for name, term in losses.items()}
     on_target = {name: term[-count:] for name, term in losses.classification().items()}
-    return domain_terms(on_source, on_target, target_weight)
-
-
-def domain_terms(
-    source: Mapping[str, Tensor], target: Mapping[str, Tensor], target_weight: float
-) -> dict[str, Tensor]:
-    """Both domains' losses, under names such as `source box`."""
-    weighted = {f"target {name}": target_weight * term for name, term in target.items()}
-    return {f"source {name}": term for name, term in source.items()} | weighted
+    return of_domain("source", on_source) | of_domain("target", on_target, target_weight)

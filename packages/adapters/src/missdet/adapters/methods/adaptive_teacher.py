@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from missdet.adapters.blocks import adversarial
 from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.blocks.cropping import equal_crops
 from missdet.adapters.blocks.teacher import Lesson, Teaching, hard_losses, hard_views, teach
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
@@ -25,20 +25,18 @@ class AdaptiveTeacher(Teaching):
             raise ValueError("domain_weight must not be negative")
 
 
-@method(
-    access="unlabelled", batches=4.5, paper="Li et al., Cross-Domain Adaptive Teacher, CVPR 2022"
-)
+@method(access="unlabelled", batches=5, paper="Li et al., Cross-Domain Adaptive Teacher, CVPR 2022")
 def adaptive_teacher(run: Run, settings: AdaptiveTeacher) -> None:
     channels = middle(run.detector.map_channels)
     discriminator = adversarial.location_discriminator(channels, settings.widths, 3, leak=0.2)
 
     def study(lesson: Lesson) -> dict[str, Tensor]:
-        count = len(lesson.target.sizes)
-        features = run.detector.features(concat(hard_views(run, lesson), lesson.target))
+        judged = equal_crops(lesson.source, lesson.target)  # of the weak views
+        count = len(judged.sizes)
+        features = run.detector.features(concat(hard_views(run, lesson), judged))
         losses = hard_losses(run, lesson, part(features, 0, -count), settings.target_weight)
-        level = middle(features.maps)
-        logits = discriminator(reverse(torch.cat([level[:count], level[-count:]])))  # weak views
-        domain = location_mean(domain_loss(logits), concat(lesson.source, lesson.target))
+        logits = discriminator(reverse(middle(features.maps)[-count:]))
+        domain = location_mean(domain_loss(logits), judged)
         return losses | {"domain": 2 * settings.domain_weight * domain}
 
     teach(run, settings, study, extras=discriminator)

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from missdet.adapters import augment
-from missdet.adapters.blocks.teacher import Lesson, Teaching, domain_terms, teach
+from missdet.adapters.blocks.loss_terms import of_domain
+from missdet.adapters.blocks.teacher import Lesson, Teaching, teach
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
 from missdet.adapters.settings import Schedule
@@ -20,7 +21,7 @@ from missdet.detectors.ops.sampling import OBJECT, image_mean
 @dataclass(frozen=True, kw_only=True)
 class Aldi(Teaching):
     schedule: Schedule = Schedule(
-        steps=15_000, batch=4, accumulate=6, rate=0.06, backbone_rate=1, average=0.9996
+        steps=15_000, batch=4, accumulate=6, rate=0.06, backbone_rate=1, warmup=100, average=0.9996
     )
     block: int = 32  # the side of a masked block, in pixels
     masked: float = 0.5  # the probability that a block is zeroed
@@ -44,7 +45,9 @@ def aldi(run: Run, settings: Aldi) -> None:
         features = student.features(concat(run.strong(lesson.source), target))
         distilled = distil(student, part(features, count), lesson, settings.temperature)
         supervised = student.losses(part(features, 0, count), lesson.truth)
-        return domain_terms(supervised, distilled, settings.target_weight)
+        # The authors' learning rate is for the mean over both domains' images.
+        on_target = of_domain("target", distilled, settings.target_weight / 2)
+        return of_domain("source", supervised, 1 / 2) | on_target
 
     teach(run, settings, study)
 

@@ -2,36 +2,42 @@
 
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from missdet.adapters.batching import Batch
 from missdet.adapters.blocks import adversarial
-from missdet.adapters.blocks.adversarial import domain_loss, location_mean, middle, reverse
+from missdet.adapters.blocks.adversarial import (
+    domain_loss,
+    location_mean,
+    middle,
+    region_mean,
+    reverse,
+)
+from missdet.adapters.blocks.alignment import Aligning, align
 from missdet.adapters.declaration import method
 from missdet.adapters.run import Run
-from missdet.detectors.batches import EMPTY, concat, part
+from missdet.detectors.batches import Features, Images
 from missdet.detectors.interface import TwoStageDetector
-from missdet.detectors.ops.sampling import image_mean
 
 
 @dataclass(frozen=True, kw_only=True)
-class DaFaster(adversarial.Aligning):
+class DaFaster(Aligning):
     reversal: float = 0.1
     consistency: float = 0.1  # the weight of the discriminators' disagreement
+    proposals: int = 300  # of each image, for the per-RoI discriminator
     image_widths: tuple[int, ...] = (512,)
     instance_widths: tuple[int, ...] = (1024, 1024)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         adversarial.check_widths(self.image_widths, self.instance_widths)
-        if self.consistency < 0:
-            raise ValueError("consistency must not be negative")
+        if self.consistency < 0 or self.proposals < 1:
+            raise ValueError("consistency must not be negative, and proposals must be at least 1")
 
 
 @method(
     access="unlabelled",
     two_stage=True,
+    batches=3,
     paper="Chen et al., Domain Adaptive Faster R-CNN, CVPR 2018",
 )
 def da_faster(run: Run, settings: DaFaster) -> None:
@@ -43,29 +49,16 @@ def da_faster(run: Run, settings: DaFaster) -> None:
         detector.width, settings.instance_widths, settings.dropout
     )
 
-    def loss(source: Batch, target: Batch) -> dict[str, Tensor]:
-        images, count = concat(source.images, target.images), len(source.raw)
-        features = detector.features(run.strong(images) if settings.strong else images)
-        # With no true box, a target image's regions are a random draw of its proposals.
-        nothing = source.truth._replace(labels=torch.full_like(source.truth.labels, EMPTY))
-        sample = detector.regions(features, concat(source.truth, nothing))
-        hidden = detector.box_features(features, sample.xyxy)
-        category, box = detector.region_losses(hidden, sample)
-        objectness, anchor_box = detector.rpn.losses(part(features, 0, count), source.truth)
-
+    def domain_losses(features: Features, images: Images) -> dict[str, Tensor]:
+        boxes, valid = detector.proposals(features, settings.proposals)
+        hidden = reverse(detector.box_features(features, boxes), settings.reversal)
+        regions = by_region(hidden.flatten(0, 1)).float().view_as(valid)
         locations = by_location(reverse(middle(features.maps), settings.reversal)).float()
-        regions = by_region(reverse(hidden, settings.reversal).flatten(0, 1))
-        regions = regions.float().view_as(sample.labels)
         gap = (regions.sigmoid() - location_mean(locations.sigmoid(), images)[:, None]).abs()
         return {
-            "source": objectness + anchor_box + (category + box)[:count],
             "image": location_mean(domain_loss(locations), images),
-            "instance": image_mean(domain_loss(regions), sample.labels, sample.labels != EMPTY),
-            "consistency": image_mean(
-                settings.consistency * gap, sample.labels, sample.labels != EMPTY
-            ),
+            "instance": region_mean(domain_loss(regions), valid),
+            "consistency": settings.consistency * region_mean(gap, valid),
         }
 
-    streams = run.stream(run.data.source), run.stream(run.data.target)
-    extras = nn.ModuleList([by_location, by_region])
-    run.train("align", settings.schedule, loss, *streams, extras=extras, static=True)
+    align(run, settings, domain_losses, by_location, by_region)

@@ -27,6 +27,7 @@ def domain_transfer(run: Run, settings: DomainTransfer) -> None:
 
     def loss(plain: Batch, models: Batch) -> dict[str, Tensor]:
         redrawn = translator.redraw(plain.images, models.images)
+        run.log_images("redrawn", redrawn, plain.truth)
         return supervised_losses(run, settings, (redrawn, plain.truth))
 
     run.train("redrawn", settings.schedule, loss, *map(run.stream, (source, target)), static=True)

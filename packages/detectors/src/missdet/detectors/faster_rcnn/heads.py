@@ -19,15 +19,19 @@ class _ResNetTop(nn.Module):
         return self.stage(pooled.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).mean((1, 2))
 
 
-def _mlp(inputs: int, hidden: int) -> nn.Sequential:
+def _mlp(inputs: int, hidden: int, dropout: float) -> nn.Sequential:
+    def activation() -> nn.Module:  # one module, so that the layers' keys stay
+        relu = nn.ReLU(inplace=True)
+        return nn.Sequential(relu, nn.Dropout(dropout)) if dropout else relu
+
     first, second = nn.Linear(inputs, hidden), nn.Linear(hidden, hidden)
-    return nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True))
+    return nn.Sequential(nn.Flatten(), first, activation(), second, activation())
 
 
 def build_head(settings: FasterRcnnSettings, channels: int, load: bool) -> tuple[nn.Module, int]:
     """A module from [N, pool, pool, channels] to [N, D], and D."""
     if settings.head == "mlp":
-        return _mlp(channels * settings.pool**2, settings.hidden), settings.hidden
+        return _mlp(channels * settings.pool**2, settings.hidden, settings.dropout), settings.hidden
     if settings.neck != "none" or settings.stride != 16 or settings.head not in settings.backbone:
         raise ValueError(f"the head {settings.head!r} needs such a backbone, stride 16 and no neck")
     whole = timm_model(settings.backbone, settings.weights if load else "none")
@@ -38,7 +42,7 @@ def build_head(settings: FasterRcnnSettings, channels: int, load: bool) -> tuple
     # timm holds VGG's fc6 and fc7 as convolutions.
     hidden = len(whole.get_parameter("pre_logits.fc2.weight"))
     with torch.device("meta"):
-        head = _mlp(channels * settings.pool**2, hidden)
+        head = _mlp(channels * settings.pool**2, hidden, settings.dropout)
     state = {}
     for place, name in (1, "fc1"), (3, "fc2"):
         layer = whole.get_submodule(f"pre_logits.{name}").state_dict()

@@ -10,13 +10,13 @@ from torch.func import functional_call
 from torch.nn.utils.parametrizations import spectral_norm
 
 from missdet.adapters.batching import Epochs, Stream
+from missdet.adapters.blocks.cropping import windows
 from missdet.adapters.blocks.translation.translator import (
     LOOK,
     REACH,
     Translator,
     bands,
     look,
-    windows,
 )
 from missdet.adapters.devices import derive
 from missdet.adapters.imagesets import ImageSet
@@ -103,7 +103,7 @@ def _edges(pixels: Tensor) -> Tensor:
 
 
 def learn_translator(
-    run: Run, settings: Translating, source: ImageSet, target: ImageSet
+    run: Run, settings: Translating, source: ImageSet, target: ImageSet, name: str = "translator"
 ) -> Translator:
     """From `source`'s look to `target`'s. It reads no label."""
     translator, discriminator = Translator(), Discriminator()
@@ -130,7 +130,7 @@ def learn_translator(
         for domain, images in enumerate((source, target))
     )
     run.train(
-        "translator",
+        name,
         settings.translation,
         loss,
         *streams,

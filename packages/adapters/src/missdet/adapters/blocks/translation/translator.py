@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from missdet.adapters.blocks.cropping import windows
 from missdet.detectors.batches import Images
 from missdet.detectors.ops.geometry import constant
 
@@ -31,21 +32,6 @@ def look(images: Images) -> Tensor:
     contrast = (squared - light**2).clamp(min=0).sqrt()
     amounts = 4 * light - 2, 12 * contrast - 3, 8 * colour.sqrt() - 2, 12 * edges.sqrt() - 3
     return torch.stack([*amounts, 4 * flat - 1, 4 * white - 1, 4 * black - 1], 1)
-
-
-def windows(images: Images, rows: Tensor, corners: Tensor, width: int, height: int) -> Tensor:
-    """[N, 3, height, width] from the images at [N] rows, from [N, 2] top left corners on.
-
-    Past an image's edge its last pixels repeat: padding would be drawn as an outline.
-    """
-    last, device = images.sizes[rows].long() - 1, rows.device
-    x, y = (
-        (corners[:, axis, None] + torch.arange(side, device=device))
-        .clamp(min=0)
-        .minimum(last[:, axis, None])
-        for axis, side in enumerate((width, height))
-    )
-    return images.pixels[rows[:, None, None], :, y[:, :, None], x[:, None, :]].permute(0, 3, 1, 2)
 
 
 def _blurred(pixels: Tensor, spacing: int) -> Tensor:

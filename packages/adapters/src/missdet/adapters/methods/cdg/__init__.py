@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -25,9 +26,12 @@ class Cdg(Staged):
     lambda1: float = 0.01
     lambda2: float = 0.1
     alternations: int = 25  # the most, between codes and atoms
-    backgrounds: int = 2  # random boxes from each source image
+    backgrounds: int = 2  # boxes from each source image
+    # The paper's are random boxes; the authors' code takes the best proposals that touch no object.
+    background: Literal["random", "proposals"] = "random"
     proposals: int = 300  # for each target image
     overlap: float = 0.4  # of the candidates' NMS
+    rescore: bool = False  # NMS ranks by the regressed box's score, as in the authors' code
     squared: bool = True  # the residual is squared in the paper, and not in the authors' code
     theta: float = 0.1
     class_theta: dict[str, float] = field(default_factory=dict)  # by name, in place of `theta`
@@ -89,7 +93,8 @@ def judge(
 
     with torch.autocast(hardware.device.type, enabled=False):
         learning = settings.atoms, settings.lambda1, settings.alternations
-        samples = source_features(detector, source, sizing, hardware, settings.backgrounds)
+        drawing = settings.backgrounds, settings.background
+        samples = source_features(detector, source, sizing, hardware, *drawing)
         dictionaries = [
             learn_dictionary(x.to(hardware.device), *learning) for x in samples
         ]  # Eq. 1
@@ -100,7 +105,12 @@ def judge(
         with hardware.autocast():
             features = detector.features(visit.batch.images)
             xyxy, label, score, filled, residuals = candidates(
-                detector, features, settings.proposals, settings.overlap, coder.residuals
+                detector,
+                features,
+                settings.proposals,
+                settings.overlap,
+                coder.residuals,
+                settings.rescore,
             )
         residual, margin = margins(residuals if settings.squared else residuals.sqrt(), label)
         columns = {"label": label, "score": score, "residual": residual, "margin": margin}

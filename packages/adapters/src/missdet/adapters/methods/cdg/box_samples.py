@@ -10,7 +10,7 @@ from torch import Tensor
 from missdet.adapters.devices import Hardware
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.inference import sweep
-from missdet.detectors.batches import EMPTY, Boxes, Features
+from missdet.detectors.batches import EMPTY, Boxes, Features, Proposals
 from missdet.detectors.interface import TwoStageDetector
 from missdet.detectors.ops.geometry import clip, decode, take, wider_than
 from missdet.detectors.ops.nms import nms
@@ -34,7 +34,16 @@ def background_boxes(truth: Boxes, sizes: Tensor, count: int) -> tuple[Tensor, T
     deltas = torch.cat([(draws[..., 2:4] - 0.5) * (1 + scale), scale.log()], -1)
     xyxy = clip(decode(deltas, take(truth.xyxy, beside)), sizes)
     best = overlaps(truth, xyxy).amax(1)
-    fits = (best > 0) & (best <= 0.1) & wider_than(xyxy, 1)
+    return _first(xyxy, (best > 0) & (best <= 0.1) & wider_than(xyxy, 1), count)
+
+
+def background_proposals(truth: Boxes, proposals: Proposals, count: int) -> tuple[Tensor, Tensor]:
+    """The best `count` proposals that touch no true box, and which slots are filled."""
+    apart = overlaps(truth, proposals.xyxy).amax(1) == 0
+    return _first(proposals.xyxy, proposals.valid & apart, count)
+
+
+def _first(xyxy: Tensor, fits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     chosen = fits.byte().argsort(dim=1, descending=True, stable=True)[:, :count]
     return take(xyxy, chosen), fits.gather(1, chosen)
 
@@ -45,15 +54,20 @@ def source_features(
     sizing: Sizing,
     hardware: Hardware,
     backgrounds: int,
+    kind: str,
 ) -> list[Tensor]:
     """[n, width] on the CPU for each class's true boxes, and last for background boxes."""
     found: list[list[Tensor]] = [[] for _ in range(detector.classes + 1)]
     for _, _, batch in sweep(source, sizing, hardware):
-        xyxy, filled = background_boxes(batch.truth, batch.sizes, backgrounds)
-        labels = torch.cat([batch.truth.labels, torch.where(filled, detector.classes, EMPTY)], 1)
-        boxes = torch.cat([batch.truth.xyxy, xyxy], 1)
         with hardware.autocast():
-            units = unit_features(detector, detector.features(batch.images), boxes).cpu()
+            features = detector.features(batch.images)
+            if kind == "proposals":
+                proposals = detector.proposals(features)
+                xyxy, filled = background_proposals(batch.truth, proposals, backgrounds)
+            else:
+                xyxy, filled = background_boxes(batch.truth, batch.sizes, backgrounds)
+            units = unit_features(detector, features, torch.cat([batch.truth.xyxy, xyxy], 1)).cpu()
+        labels = torch.cat([batch.truth.labels, torch.where(filled, detector.classes, EMPTY)], 1)
         labels = labels.cpu()
         for label, parts in enumerate(found):
             parts.append(units[labels == label])
@@ -76,10 +90,12 @@ def candidates(
     count: int,
     overlap: float,
     measure: Callable[[Tensor], Tensor],
+    rescore: bool = False,
 ) -> Candidates:
     """`count` proposals, regressed for every class and suppressed within it, at any score.
 
     Each is pooled again where it now lies, and `measure` takes [n, width] unit features to [n, D].
+    With `rescore`, its score is taken there too.
     """
     classes = detector.classes
     proposals = detector.proposals(features, count)
@@ -88,7 +104,7 @@ def candidates(
     labels = torch.arange(classes, device=scores.device).expand_as(scores).contiguous()
     xyxy = detector.regress(proposals.xyxy, deltas, labels, features.sizes)
     valid = proposals.valid.repeat_interleave(classes, 1) & wider_than(xyxy, 1e-2)
-    scores = scores.flatten(1)
+    scores = (_scores_in_place(detector, features, xyxy) if rescore else scores).flatten(1)
     kept, filled = nms(xyxy, scores, valid, labels.flatten(1), overlap, scores.shape[1])
     slots = max(1, int(filled.sum(1).max()))
     kept, filled = kept[:, :slots], filled[:, :slots]
@@ -103,3 +119,16 @@ def candidates(
     else:
         measures = torch.cat([measured(part) for part in take(xyxy, kept).split(count, 1)], 1)
     return Candidates(take(xyxy, kept), kept % classes, scores.gather(1, kept), filled, measures)
+
+
+def _scores_in_place(detector: TwoStageDetector, features: Features, xyxy: Tensor) -> Tensor:
+    """[B, R, K]: for [B, R * K, 4] boxes, one for each class in turn, that class's score there."""
+    classes = detector.classes
+
+    def scores(label: int) -> Tensor:
+        hidden = detector.box_features(features, xyxy[:, label::classes])
+        return detector.predict(hidden)[0].softmax(-1)[..., :-1]
+
+    if detector.agnostic:
+        return scores(0)
+    return torch.stack([scores(label)[..., label] for label in range(classes)], -1)

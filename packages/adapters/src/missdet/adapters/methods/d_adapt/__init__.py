@@ -8,7 +8,9 @@ from torch import Tensor
 
 from missdet.adapters import augment
 from missdet.adapters.batching import Batch
-from missdet.adapters.blocks.box_tables import BoxTable, joined, labelled_by
+from missdet.adapters.blocks.box_tables import BoxTable, joined, labelled_by, rows
+from missdet.adapters.blocks.loss_terms import of_domain
+from missdet.adapters.blocks.pseudo_labels import log_labels
 from missdet.adapters.declaration import method
 from missdet.adapters.imagesets import ImageSet
 from missdet.adapters.methods.d_adapt.box_adaptor import BoxAdaptor, refine
@@ -72,6 +74,7 @@ def d_adapt(run: Run, settings: DAdapt) -> None:
         target.boxes["label"] = relabel(run, turn, settings.category, backbone, source, target)
         refined = refine(run, turn, settings.box, backbone, source, target)
         stored = labelled_by(joined([target.boxes, refined]), run.data.target)
+        log_labels(run, rows(target.boxes, target.boxes["label"] < run.detector.classes))
         if len(stored):
             _train_detector(run, turn, settings, stored)
         else:
@@ -92,7 +95,7 @@ def _train_detector(run: Run, turn: int, settings: DAdapt, stored: ImageSet) -> 
         sample = stored_regions(target.truth, settings.regions, detector.classes)
         hidden = detector.box_features(part(features, count), sample.xyxy)
         category, _ = detector.region_losses(hidden, sample, smoothing=smoothing)
-        return {"source": known.total(), "target": settings.target_weight * category}
+        return of_domain("source", known) | {"target category": settings.target_weight * category}
 
     # Without `rounds` among a step's settings, a longer run carries on from a shorter one.
     read = replace(settings, rounds=1)

@@ -62,6 +62,7 @@ def _train_with_pasting(run: Run, settings: Infill) -> None:
     def loss(source: Batch, target: Batch, s2: Batch) -> dict[str, Tensor]:
         with torch.autocast(missing.device.type, enabled=False):
             filled = fill(target, s2, missing, settings)
+        run.log_images("pasted", *filled)
         real = ((batch.images, batch.truth) for batch in (source, target))
         return supervised_losses(run, settings, *real, filled)
 
@@ -77,6 +78,7 @@ def _train_with_redrawing(run: Run, settings: Infill) -> None:
 
     def loss(s2: Batch, target: Batch) -> dict[str, Tensor]:
         redrawn = translator.redraw(s2.images, target.images), s2.truth
+        run.log_images("redrawn", *redrawn)
         return supervised_losses(run, settings, redrawn, (target.images, target.truth))
 
     streams = map(run.stream, (data.s2, data.target))
