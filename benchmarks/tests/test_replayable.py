@@ -7,8 +7,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from missdet.adapters.training.logbook import Logbook, Watcher
 from missdet.adapters.training.loop import Loop
 from missdet.bench.methods.catalogue import parse_chains
+from missdet.detectors.batches import Images
 from missdet.detectors.ops import nms
 
 FACTORIES = {
@@ -77,3 +79,13 @@ def test_static_steps_could_be_replayed(tiny, monkeypatch):
     assert results["cause"].drop_nulls().to_list() == []
     assert len(results) == len(parse_chains("all", "source-only"))
     assert {"teach", "align", "joint", "redrawn", "recall domain", "category adaptor 1"} <= checked
+
+
+def test_logging_in_a_loss_could_be_replayed():
+    logbook, values = Logbook(Watcher(), torch.device("cpu")), torch.ones(2, 2)
+    with logbook.page(keeps_images=False) as page, HostTensors(), DeviceReads():
+        logbook.number("tensor", values > 0)
+        logbook.number("constant", 2)
+        logbook.images("view", Images(values, values), None)
+    assert page.numbers == {"tensor": 1, "constant": 2}
+    assert not page.images
