@@ -62,7 +62,7 @@ class Separate:
         return self._submit(_call, function, *args)
 
     def start(
-        self, job: Job, device: str, show: Callable[[Any], None], workers: int
+        self, job: Job, device: str, show: Callable[[Any], None], workers: int = 1
     ) -> Future[Any]:
         """`show` is not called: the job's progress is in its stage's pulse."""
         return self._submit(_attempt, job, device, workers)
@@ -96,7 +96,7 @@ class Inline:
         return future
 
     def start(
-        self, job: Job, device: str, show: Callable[[Any], None], workers: int
+        self, job: Job, device: str, show: Callable[[Any], None], workers: int = 1
     ) -> Future[Any]:
         with (stop := Stop()).on(*_SIGNALS):
             future = self.call("execute:attempt", job, device, stop, show, workers)
