@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -34,6 +35,8 @@ translation = { steps = 2, batch = 4 }
 [methods.dino-teacher]
 labelling = { steps = 2, batch = 2 }
 zoom = 1
+labeller = VIT
+aligner = VIT
 [methods.infill]
 translation = { steps = 2, batch = 4 }
 
@@ -51,11 +54,11 @@ least_iou = 0.1
 class Tiny:
     """A track of a few VOC files in a folder of its own, with every schedule cut to two steps."""
 
-    def __init__(self, root):
+    def __init__(self, root, vit):
         from missdet.bench.synthetic import glyphs
 
         self.root, self.track, self.out = root, root / "tiny.toml", root / "out"
-        self.track.write_text(TINY_TRACK)
+        self.track.write_text(TINY_TRACK.replace("VIT", json.dumps(vit)))
         self.objects = {}
         for part, count, seed in ("source", 12, 3), ("target", 16, 1), ("test", 6, 2):
             recipe = glyphs.Glyphs(
@@ -101,9 +104,22 @@ class Tiny:
         return plan_matrix(self.request(*args, **options))
 
 
+@pytest.fixture(scope="session")
+def tiny_vit(tmp_path_factory):
+    """The name of a small ViT with random weights, which needs no download."""
+    import timm
+    from safetensors.torch import save_file
+
+    folder, network = tmp_path_factory.mktemp("vit"), timm.create_model("test_vit")
+    save_file(network.state_dict(), folder / "model.safetensors")
+    config = {"architecture": "test_vit", "pretrained_cfg": network.pretrained_cfg}
+    (folder / "config.json").write_text(json.dumps(config))
+    return f"local-dir:{folder}"
+
+
 @pytest.fixture
-def tiny(tmp_path):
-    return Tiny(tmp_path)
+def tiny(tmp_path, tiny_vit):
+    return Tiny(tmp_path, tiny_vit)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -222,6 +222,19 @@ def test_a_users_method_keeps_a_name_that_a_built_in_one_took_later(write, metho
     assert [m.file.name for m in used if m.name == "domain-transfer"] == ["m.py"]
 
 
+@pytest.mark.parametrize("name", ["dino-teacher", "gpa", "htcn", "maf", "mtor"])
+def test_a_built_in_tracks_settings_reach_only_the_built_in_namesake(tiny, write, name):
+    own = "@dataclass(frozen=True, kw_only=True)\nclass Settings(Settings):\n    mine: int = 0\n"
+    write("m.py", f"{HEAD}from dataclasses import dataclass\n{own}{source(name.replace('-', '_'))}")
+    plain = tiny.track.read_text().partition("[methods.")[0]
+    tiny.track.write_text(plain)
+    assert tiny.plan(name).cells[0].stages[-1].settings.keys() > {"schedule"}
+    tiny.track.write_text(f"{plain}[methods.{name}]\nmine = 3\n")
+    stage = tiny.plan("m.py").cells[0].stages[-1]
+    assert (stage.method.file.name, stage.settings.keys()) == ("m.py", {"schedule", "mine"})
+    assert tiny.plan("source-only").cells
+
+
 def test_such_a_method_is_submitted_only_under_another_name(tiny, write):
     write("m.py", HEAD + source("domain_transfer"))
     tiny.track.write_text(tiny.track.read_text().partition("[methods.")[0])

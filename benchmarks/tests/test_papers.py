@@ -137,22 +137,18 @@ def test_the_architecture_trains_on_the_official_layout(name, small):
     assert_trains(name, trial(name, small), small, small / "out")
 
 
-SMALL_VIT = "vit_small_patch14_dinov2.lvd142m"
 BRIEF = {
-    "dino-teacher": [
-        f"labeller={SMALL_VIT}",
-        f"aligner={SMALL_VIT}",
-        "labelling={steps=2, batch=1}",
-    ],
+    "dino-teacher": ["labeller=VIT", "aligner=VIT", "labelling={steps=2, batch=1}"],
     "htcn": ["translation.steps=2", "proposals=4"],
     **{name: ["proposals=4"] for name in ("gpa", "maf", "mtor")},
 }
 
 
 @pytest.mark.parametrize("method", BRIEF)
-def test_a_compared_method_takes_steps_with_its_papers_settings(method, small):
+def test_a_compared_method_takes_steps_with_its_papers_settings(method, small, tiny_vit):
     # VGG16's convolutions, under a narrower head: its own weighs half a gigabyte.
-    changes = [*SMALL, "detector.head=mlp", *(f"{method}.{each}" for each in BRIEF[method])]
+    own = (f"{method}.{each}".replace("VIT", tiny_vit) for each in BRIEF[method])
+    changes = [*SMALL, "detector.head=mlp", *own]
     track, out = trial("city-foggy", small), small / "out"
     request = Request(
         track=track, matrix="miss0", methods=method, changes=changes, data=small, out=out

@@ -194,3 +194,21 @@ def test_a_backbone_that_the_hub_has_only_as_a_pickle_is_refused_unread(commands
     changes = ["detector.backbone=resnet18.tv_in1k", "detector.weights=hub"]
     assert "its weights are a pickle" in commands.run("source-only", changes=changes, status=1)[1]
     assert not any(path.endswith(".bin") for path, _ in hub)
+
+
+def test_a_setting_names_the_model(tiny, tiny_vit):
+    (cell,) = tiny.plan("dino-teacher").cells
+    assert [model.name for model in cell.stages[-1].models] == [tiny_vit]
+    write_method(["{guide}"], "None")
+    with pytest.raises(InputError, match="Give it a text setting of that name"):
+        tiny.plan("guided.py")
+
+
+def test_all_goes_on_without_a_method_whose_model_is_out_of_reach(tiny, caplog):
+    changes = ["dino-teacher.aligner=local-dir:nowhere"]
+    with pytest.raises(InputError, match=r"there is no file nowhere.config\.json"):
+        tiny.plan("dino-teacher", changes)
+    rows = {cell.key.method for cell in tiny.plan("all", changes).cells}
+    assert "mtor" in rows
+    assert "dino-teacher" not in rows
+    assert "Left out dino-teacher" in caplog.text

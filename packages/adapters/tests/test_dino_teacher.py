@@ -1,8 +1,8 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 from missdet.adapters.blocks.box_tables import labelled_by
@@ -16,11 +16,8 @@ from missdet.adapters.settings import Schedule
 from missdet.detectors.batches import Images
 from missdet.detectors.ops.geometry import iou
 
-SMALL = "vit_small_patch14_dinov2.lvd142m"
 SETTINGS = DinoTeacher(
-    labeller=SMALL,
-    aligner=SMALL,
-    labelling=Schedule(steps=120, optimiser="adam", rate=1e-3),
+    labelling=Schedule(steps=200, optimiser="adam", rate=1e-3),
     zoom=2,
     threshold=0.5,
     width=8,
@@ -33,9 +30,9 @@ ONE_BOX = {
 
 
 @pytest.fixture
-def run(make_run):
-    run = make_run(SETTINGS)
-    run.models = {SMALL: Path(hf_hub_download(f"timm/{SMALL}", "model.safetensors")).parent}
+def run(make_run, tiny_vit):
+    run = make_run(replace(SETTINGS, labeller=tiny_vit, aligner=tiny_vit))
+    run.models = {tiny_vit: Path(tiny_vit.removeprefix("local-dir:"))}
     return run
 
 
@@ -47,7 +44,7 @@ def test_the_distance_is_of_directions_and_leaves_out_padding():
 
 
 def test_labels_are_in_the_pictures_frames_and_no_step_stores_the_vit(run, tmp_path):
-    labels = label_target(run, SETTINGS, tmp_path / "maps")
+    labels = label_target(run, run.settings, tmp_path / "maps")
     truth = [run.data.target.objects[image] for image in labels["image"]]
     boxes = torch.tensor([each.xyxy.tolist() for each in truth])
     assert len(labels["image"].unique()) >= 8
@@ -60,7 +57,7 @@ def test_pseudo_labels_train_no_regression_and_alignment_reaches_the_backbone(ru
     run.train = lambda _, schedule, loss, *streams, **options: losses.update(
         loss(*(draw(0, 0) for draw in streams))
     )
-    train_student(run, SETTINGS, ONE_BOX, tmp_path / "maps")
+    train_student(run, run.settings, ONE_BOX, tmp_path / "maps")
     assert [name for name in losses if "target" in name] == ["target objectness", "target category"]
     losses["alignment"].sum().backward()
     assert all(parameter.grad.any() for parameter in run.detector.backbone.parameters())

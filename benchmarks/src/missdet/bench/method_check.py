@@ -20,7 +20,7 @@ from missdet.adapters.training.loop import Progress
 from missdet.bench.data.file_index import FileIndex
 from missdet.bench.data.sets import load_parts
 from missdet.bench.data.track_data import TrackData
-from missdet.bench.methods.catalogue import with_base
+from missdet.bench.methods.catalogue import is_built_in, with_base
 from missdet.bench.methods.loading import method_settings
 from missdet.bench.plan import Matrix, Request
 from missdet.bench.runs.cell import Cell, stages_of
@@ -81,9 +81,8 @@ def _cells(request: Request, changes: Sequence[str], out: Output) -> list[Cell]:
     for chain in Matrix(request, track).chains:
         for method in chain.methods:
             start = method.name == "source-only" != chain.name and not request.detector
-            for field, value in vars(
-                method_settings(method, track.settings(method.name, {}))
-            ).items():
+            table = track.settings(method.name, {}, is_built_in(method))
+            for field, value in vars(method_settings(method, table)).items():
                 if isinstance(value, Schedule):
                     short[f"{method.name}.{field}.steps"] = START_STEPS if start else STEPS
     given = {change.partition("=")[0].strip() for change in changes}

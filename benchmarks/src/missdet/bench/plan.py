@@ -19,9 +19,9 @@ from missdet.bench.engines.cluster import Cluster
 from missdet.bench.families.catalogue import detector_names, find_detector
 from missdet.bench.families.family import DetectorSpec
 from missdet.bench.files.inspections import Inspections
-from missdet.bench.methods.catalogue import named_methods, parse_chains
+from missdet.bench.methods.catalogue import is_built_in, named_methods, parse_chains
 from missdet.bench.methods.method import Method, PretrainedModel
-from missdet.bench.methods.pretrained_models import fetch_model
+from missdet.bench.methods.pretrained_models import fetch_model, model_names
 from missdet.bench.methods.resolving import effective_tables, resolved_settings
 from missdet.bench.methods.sweeps import parse_sweeps, variants
 from missdet.bench.runs.cell import Cell, Key
@@ -90,7 +90,9 @@ class Matrix:
         self.inspections = Inspections(Output(request.out).inspections)
         self.absent_models: list[str] = []
         self._stages: dict[str, Stage] = {}
-        self._leave_out_unfit(asked=rows.strip().lower() != "all" and request.methods is not None)
+        self._fetched: dict[tuple[Method, str], PretrainedModel | None] = {}
+        self._all = rows.strip().lower() == "all"
+        self._leave_out_unfit(asked=not self._all and request.methods is not None)
 
     def _check_table_names(self) -> None:
         chains = list(self.chains)
@@ -151,10 +153,16 @@ class Matrix:
                     "method that does without, such as unbiased-teacher."
                 )
 
-    def _models(self, method: Method, download: bool) -> tuple[PretrainedModel, ...]:
-        found = {name: fetch_model(method, name, download) for name in method.declared.models}
-        self.absent_models += [f"the model {name}" for name, model in found.items() if not model]
-        return tuple(filter(None, found.values()))
+    def _models(
+        self, method: Method, settings: Table, download: bool
+    ) -> tuple[PretrainedModel, ...]:
+        names = model_names(method, settings)
+        for name in names:
+            if (method, name) not in self._fetched:
+                self._fetched[method, name] = fetch_model(method, name, download)
+                if not self._fetched[method, name]:
+                    self.absent_models.append(f"the model {name}")
+        return tuple(filter(None, (self._fetched[method, name] for name in names)))
 
     def cells(
         self,
@@ -170,20 +178,29 @@ class Matrix:
         """
         track, cells = self.track, []
         digests = cache(weights_digest)
-        family, models = self.detector.family, {}
+        family = self.detector.family
         for method in dict.fromkeys(method for chain in self.chains for method in chain.methods):
             require_unedited(method.file, family.file, TRAINING)
-            models[method] = self._models(method, download)
         for chain in self.chains:
             for label, changes in variants(self.sweeps, chain).items():
                 detector = self._specify(changes)[0]
                 pretrained = digests(detector.weights)
                 augment = track.augment_settings(changes)
-                tables = {each: track.settings(each.name, changes) for each in chain.methods}
+                tables = {
+                    each: track.settings(each.name, changes, is_built_in(each))
+                    for each in chain.methods
+                }
                 resolved = {
                     each: resolved_settings(each, table, self.inspections)
                     for each, table in tables.items()
                 }
+                try:
+                    models = {m: self._models(m, resolved[m], download) for m in chain.methods}
+                except InputError as error:
+                    if not self._all:  # which must also run without a network
+                        raise
+                    log.warning("Left out %s: %s", chain.name, str(error).partition("\n")[0])
+                    continue
                 for missing, seed in product(missing_sets, self.seeds):
                     stages: list[Stage] = []
                     for method in chain.methods:

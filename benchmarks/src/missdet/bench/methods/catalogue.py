@@ -17,15 +17,13 @@ from missdet.bench.code_hash import module_file
 from missdet.bench.config import Table
 from missdet.bench.methods.discovery import chosen_in, declared_in, installed
 from missdet.bench.methods.method import Method
+from missdet.bench.tracks.track import YIELDING
 from missdet.splits.errors import InputError
 
 log = logging.getLogger(__name__)
 
 SHARED = ("detector", "augment", "schedule")
 """What `--set` can change besides a method's settings."""
-
-YIELDING = ("domain-transfer", "dino-teacher", "gpa", "htcn", "maf", "mtor")
-"""Built-in names that users' methods may have had first. In their runs, theirs is meant."""
 
 _FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>[\w-]+))?\s*")
 
@@ -56,6 +54,10 @@ def built_in() -> Mapping[str, Method]:
             found += declared_in(file, module.name)
     found.sort(key=lambda m: (m.declared.after is not None, ACCESS.index(m.declared.access)))
     return {method.name: method for method in found}
+
+
+def is_built_in(method: Method) -> bool:
+    return method.name in built_in() and built_in()[method.name].file == method.file
 
 
 @cache

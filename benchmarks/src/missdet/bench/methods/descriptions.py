@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from missdet.bench.config import Table
-from missdet.bench.methods.catalogue import parse_chains, with_base
+from missdet.bench.methods.catalogue import is_built_in, parse_chains, with_base
 from missdet.bench.methods.loading import method_settings
 from missdet.bench.tracks.track import load_track
 
@@ -15,7 +15,8 @@ def describe_methods(methods: str = "all", track: str | None = None) -> list[Tab
     described = {}
     for chain in chains:
         method = chain.methods[-1]
-        settings = method_settings(method, loaded.settings(method.name, {}) if loaded else {})
+        table = loaded.settings(method.name, {}, is_built_in(method)) if loaded else {}
+        settings = method_settings(method, table)
         described[method.name] = {
             "name": method.name,
             **asdict(method.declared),

@@ -1,8 +1,11 @@
 """The pretrained models that a method declares: fetched before it trains, and hashed."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
+from missdet.adapters.declaration import LOCAL_DIR
+from missdet.bench.config import Table
 from missdet.bench.files.checks import read_json
 from missdet.bench.hashing import digest, file_digest
 from missdet.bench.methods.method import Method, PretrainedModel
@@ -17,12 +20,31 @@ def model_digest(path: Path) -> str:
     return digest([file_digest(path / name) for name in _files_of(path)])
 
 
+def model_names(method: Method, settings: Table) -> list[str]:
+    """The declared ones, with a setting's value in place of its name in braces."""
+    names = []
+    for declared in method.declared.models:
+        if not (braced := re.fullmatch(r"\{(\w+)\}", declared)):
+            names.append(declared)
+        elif isinstance(name := settings.get(braced[1]), str):
+            names.append(name)
+        else:
+            raise InputError(
+                f"{method.name} declares the model {declared}. Give it a text setting of that name."
+            )
+    return list(dict.fromkeys(names))
+
+
 def fetch_model(method: Method, name: str, download: bool = True) -> PretrainedModel | None:
     """None where a hub model has yet to be downloaded, and `download` is false."""
     where = f"{method.name} declares the model {name}"
     if name.endswith(".safetensors"):
         if not (path := method.file.parent / Path(name).expanduser()).is_file():
             raise InputError(f"{where}, but there is no file {path}. Check the path.")
+    elif name.startswith(LOCAL_DIR):
+        path = Path(name.removeprefix(LOCAL_DIR))
+        if absent := [file for file in _files_of(path) if not (path / file).is_file()]:
+            raise InputError(f"{where}, but there is no file {path / absent[0]}. Check the path.")
     elif name.endswith((".pt", ".pth", ".bin", ".ckpt", ".pkl")):
         raise InputError(f"{where}, a pickle, which can run code. Use a .safetensors file.")
     else:

@@ -15,10 +15,10 @@ from missdet.bench.config import (
     without_defaults,
 )
 from missdet.bench.files.inspections import Inspections
-from missdet.bench.methods.catalogue import built_in
+from missdet.bench.methods.catalogue import built_in, is_built_in
 from missdet.bench.methods.method import Method
 from missdet.bench.methods.settings_classes import settings_class
-from missdet.bench.tracks.track import Track
+from missdet.bench.tracks.track import YIELDING, Track
 from missdet.splits.errors import InputError
 
 
@@ -28,7 +28,7 @@ def resolved_settings(method: Method, table: Table, inspections: Inspections) ->
 
 
 def _resolve(method: Method, table: Table) -> Table:
-    if method in built_in().values():
+    if is_built_in(method):
         return hashed_table(fill(settings_class(method), table, f"The method {method.name}"))
     from missdet.bench.methods.loading import method_settings
 
@@ -45,13 +45,15 @@ def effective_tables(track: Track, inspections: Inspections) -> Table:
         table = merge({"schedule": schedule}, {k: v for k, v in own.items() if k != "after"})
         try:
             return _resolve(method, table), own.get("after") or method.declared.after
-        except UnknownSettingError:
-            raise
-        except InputError:  # such as a shared schedule that this method, which is unused, refuses
+        except InputError as error:  # such as a shared schedule that this unused method refuses
+            if isinstance(error, UnknownSettingError) and method.name not in YIELDING:
+                raise
             return schedule.copy(), repr(own)
 
+    given = merge(track.for_built_in, track.methods)
+
     def inspect() -> Table:
-        tables = dict(track.methods)
+        tables = dict(given)
         for name in tables.keys() & built_in().keys():
             resolve = partial(outcome, built_in()[name], track.schedule)
             tables[name] = without_defaults(tables[name], resolve)
@@ -63,4 +65,4 @@ def effective_tables(track: Track, inspections: Inspections) -> Table:
         return {"schedule": schedule, "methods": {k: table for k, table in tables.items() if table}}
 
     code = code_digest(*(method.file for method in built_in().values()))
-    return inspections.get((code, repr(track.schedule), repr(track.methods)), inspect)
+    return inspections.get((code, repr(track.schedule), repr(given)), inspect)

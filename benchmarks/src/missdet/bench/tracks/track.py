@@ -18,6 +18,10 @@ PARTS = ("source", "target", "dev", "test")
 _ABOUT_THE_DATA = ("classes", "matrix", "missing", "note", "obtain", "partial", "near_copies")
 DETECTOR_FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>\w+))?\s*")
 
+YIELDING = ("domain-transfer", "dino-teacher", "gpa", "htcn", "maf", "mtor")
+"""Built-in names that users' methods may have had first. In their runs, theirs is meant, and the
+built-in tracks' settings under that name do not reach it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
@@ -72,6 +76,7 @@ class Track:
     augment: Table = field(default_factory=dict)
     schedule: Table = field(default_factory=dict)  # for every method
     methods: dict[str, Table] = field(default_factory=dict)
+    for_built_in: dict[str, Table] = field(default_factory=dict)  # see YIELDING; found, not given
     templates: tuple[str, ...] = ()  # the methods' tables that others are `like`; found, not given
     with_: dict[str, Table] = field(default_factory=dict)  # by detector; one is already laid over
 
@@ -94,9 +99,11 @@ class Track:
         """Every data set that the track reads, once."""
         return list(dict.fromkeys(file for part in self.parts.values() for file in part.files))
 
-    def settings(self, method: str, changes: Table) -> Table:
+    def settings(self, method: str, changes: Table, built_in: bool = True) -> Table:
         """A method's table: the track's schedule, then its own table, then `--set`."""
         own = {k: v for k, v in self.methods.get(method, {}).items() if k != "after"}
+        if built_in:
+            own = merge(self.for_built_in.get(method, {}), own)
         shared = {"schedule": changes.get("schedule", {})}
         return merge({"schedule": self.schedule}, own, shared, changes.get(method, {}))
 
@@ -205,6 +212,9 @@ def read_track(file: Path, path: tuple[Path, ...] = ()) -> Table:
     for part in map(table.get, PARTS):
         if isinstance(part, dict) and isinstance(part.get("files"), str):
             part["files"] = [part["files"]]
+    if file.parent == FOLDER:
+        tables = table.get("methods", {})
+        table["for_built_in"] = {name: tables.pop(name) for name in YIELDING if name in tables}
     if "extends" not in table:
         return table
     parent = read_track(track_file(str(table.pop("extends")), file.parent), (*path, file.resolve()))

@@ -10,6 +10,9 @@ Access = Literal["source", "unlabelled", "labelled", "oracle"]
 ACCESS: tuple[Access, ...] = get_args(Access)
 """From the least that a method can see to the most."""
 
+LOCAL_DIR = "local-dir:"
+"""Before a folder's path, it names the timm model that is saved there, as it does in timm."""
+
 Function = TypeVar("Function", bound=Callable[..., None])
 
 
@@ -20,7 +23,7 @@ class Declaration:
     after: str | None = "source-only"  # the base that a base starts from
     two_stage: bool = False  # needs proposals and the features of any boxes
     predictor: bool = False  # needs a predictor that can be trained alone
-    models: tuple[str, ...] = ()  # pretrained ones that it uses: hub names or safetensors files
+    models: tuple[str, ...] = ()  # pretrained ones that it uses: hub names, files or {settings}
     steps_of: str | None = None  # a method in the same file, whose stored steps it shares
     batches: float | None = None  # a step's cost in plain batches, for estimates of time
     paper: str = ""

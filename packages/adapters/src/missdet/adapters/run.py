@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from missdet.adapters import augment, batching, inference
+from missdet.adapters.declaration import LOCAL_DIR
 from missdet.adapters.devices import Hardware, derive
 from missdet.adapters.errors import AccessError
 from missdet.adapters.imagesets import Data, ImageSet
@@ -82,7 +83,7 @@ class Run:
         with torch.random.fork_rng(devices=[]):  # what is drawn next must not depend on a library
             if load:
                 model = load(path)
-            elif path.is_dir() and name.rpartition("/")[0] in ("", "timm"):
+            elif path.is_dir() and ("/" not in name or name.startswith(("timm/", LOCAL_DIR))):
                 model = timm_model(
                     name.removeprefix("timm/"), path / "model.safetensors", **options
                 )

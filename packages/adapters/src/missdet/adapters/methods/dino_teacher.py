@@ -46,7 +46,7 @@ class DinoTeacher(Teaching):
 
 @method(
     access="unlabelled",
-    models=("vit_small_patch14_dinov2.lvd142m",),
+    models=("{labeller}", "{aligner}"),
     batches=5,
     paper="Lavoie et al., Large Self-Supervised Models Bridge the Gap, CVPR 2025",
 )
