@@ -36,7 +36,7 @@ jobs:
       SEEDS: ${{ inputs.seeds }}
     steps:
       - run: ': "${MISSDET_DATA:?Set this repository variable}" "${RUNS:?Set the repository variable MISSDET_RUNS}"'
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Install
@@ -49,7 +49,7 @@ jobs:
       - run: missdet bench --track "$TRACK" --matrix "$MATRIX" --methods "$METHODS" --seeds "$SEEDS" --out "$RUNS"
       - name: Keep all that `missdet submit` needs
         if: ${{ !cancelled() && env.RUNS != '' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: runs
           path: |

@@ -3,7 +3,10 @@ name: Publish the leaderboard
 on:
   push:
     branches: [main]
-    paths: ["leaderboard/**", "benchmarks/src/missdet/bench/leaderboard/**"]
+    paths:
+      - leaderboard/**
+      - benchmarks/src/missdet/bench/leaderboard/**
+      - packages/adapters/src/missdet/adapters/methods/**  # whose docstrings the page shows
   workflow_dispatch:
 
 permissions:
@@ -17,16 +20,16 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
           cache: pip
       - run: pip install .
-      - run: missdet leaderboard build
-      - uses: actions/upload-pages-artifact@v3
+      - run: missdet leaderboard build --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: leaderboard/site
 
@@ -42,4 +45,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

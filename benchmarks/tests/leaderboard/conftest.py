@@ -1,8 +1,11 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
+from missdet.bench.leaderboard import build
 from missdet.bench.leaderboard.entry import (
     DRAWS,
     MEANS,
@@ -15,6 +18,15 @@ from missdet.bench.leaderboard.entry import (
     entry_json,
     pack,
 )
+
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 class MadeUp:
@@ -45,7 +57,7 @@ class MadeUp:
 
     def entry(self, name, runs, **changes):
         sets = dict.fromkeys(("S1", "S2", "T1", "T2"), self.FACTS)
-        gone = {20: ("dog",), 30: ("dog",), 50: ("cat", "dog")}
+        gone = {0: (), 20: ("dog",), 30: ("dog",), 50: ("cat", "dog")}
         entry = Entry(
             name=name,
             credit=Credit(authors="The testers"),
@@ -78,6 +90,35 @@ class MadeUp:
 @pytest.fixture
 def made_up(tmp_path):
     return MadeUp(tmp_path / "leaderboard")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+
+
+@pytest.fixture
+def visit(browser, made_up):
+    """Builds the site and opens it from file://, in a window of 1280 by 720.
+
+    Any console message, script error or request for another file fails the test.
+    """
+    page, problems = browser.new_page(), []
+    page.set_default_timeout(10_000)
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda asked: "/index.html" in asked.url or problems.append(asked.url))
+
+    def visit(**options):
+        page.goto(build(made_up.root, **options).as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert problems == []
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import csv
 import hashlib
+import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,9 @@ import pytest
 from lxml import etree
 
 from missdet.bench.leaderboard import build, stale_files
+from missdet.bench.leaderboard.entry import entry_json, parse_entry
 from missdet.bench.leaderboard.render.boards import arrange
+from missdet.bench.leaderboard.render.explanations import about_methods, about_track
 from missdet.bench.leaderboard.render.published import read_published
 from missdet.splits import InputError
 
@@ -175,3 +178,42 @@ def test_the_site_replaces_only_its_own_page(made_up):
     with pytest.raises(InputError, match="is another page"):
         build(made_up.root)
     assert page.read_text() == "<title>Our lab</title>"
+
+
+def test_a_time_on_a_shared_device_is_marked_in_every_table(made_up):
+    shared = ("cpu, 1 threads, float32, shared by 2 workers",)
+    made_up.write(made_up.entry("a", made_up.runs([50]), hardware=shared))
+    made_up.write(made_up.entry("b", made_up.runs([40]), hardware=("cpu, 1 threads, float32",)))
+    build(made_up.root)
+    for name in "pets.md", "pets.tex":
+        text = (made_up.root / "tables" / name).read_text("utf-8")
+        assert text.count("2.0 (shared)") == text.count("while other workers used the device") == 1
+    rows = csv.DictReader((made_up.root / "tables/pets.csv").open())
+    assert [row["shared_device"] for row in rows] == ["True", "False"]
+
+
+@pytest.mark.parametrize(
+    "address", ["", "lab/missdet", "javascript:alert(1)", "https://me:secret@example.org/a/b"]
+)
+def test_the_repository_is_a_plain_web_address(made_up, missdet, address):
+    made_up.write(made_up.entry("a", made_up.runs([50])))
+    assert "--repository needs" in missdet("leaderboard", "build", "--repository", address)[0]
+    assert not (made_up.root / "tables").exists()
+
+
+def test_an_entry_of_format_2_is_read_without_a_summary(made_up):
+    stored = json.loads(entry_json(entry := made_up.entry("a", made_up.runs([50]))))
+    del stored["credit"]["summary"]
+    assert parse_entry(json.dumps(stored | {"format": 2}).encode(), "old") == entry
+
+
+def test_a_namesake_does_not_get_the_words_of_a_built_in_method_or_track(made_up):
+    def said(track, methods):
+        command = f"missdet bench --track {track} --methods {methods}"
+        entry = made_up.entry(
+            "domain-transfer", made_up.runs([50]), track="plates", command=command
+        )
+        return about_track(entry, own=True), about_methods(entry)[-1].summary
+
+    assert all(said("plates", "domain-transfer"))
+    assert said("plates.toml", "mine.py:domain-transfer") == ("", "")

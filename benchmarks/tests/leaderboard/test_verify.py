@@ -94,7 +94,7 @@ SPOILED = {
     "path": (lambda e: e.set("runs.0.detections", "../../x.parquet"), "runs.0.detections"),
     "link": (Submitted.link_detections, "not a plain file"),
     "code": (lambda e: (e.folder / "method.py").write_text("1 / 0"), "Remove 'method.py'"),
-    "format": (lambda e: e.set("format", 3), "format 3, not 2"),
+    "format": (lambda e: e.set("format", 4), "format 4, not 3"),
     "json": (lambda e: e.metadata.write_text("{"), "is not JSON"),
     "track": (lambda e: e.set("track", "demo"), "is for the track demo"),
     "data": (lambda e: shutil.rmtree(e.tiny.root / "test"), "test', which is not there"),

@@ -45,6 +45,10 @@ def build(
     site: Annotated[
         Path | None, Option(help="The site's folder. By default, site/ in the leaderboard's.")
     ] = None,
+    repository: Annotated[
+        str | None,
+        Option(metavar="URL", help="The repository's web address, for the site's links to it."),
+    ] = None,
     check: Annotated[
         bool, Option("--check", help="Write nothing; fail if a table differs from the entries.")
     ] = False,
@@ -53,7 +57,7 @@ def build(
     from missdet.bench import leaderboard as board
 
     if not check:
-        page = board.build(leaderboard, site)
+        page = board.build(leaderboard, site, repository)
         print(f"Wrote the tables in {leaderboard / 'tables'}, and the site at {page}.")
     elif stale := board.stale_files(leaderboard):
         names = ", ".join(map(str, stale))

@@ -20,6 +20,9 @@ def submit(
     ],
     authors: Annotated[str, Option(help="Who made these runs.")],
     paper: Annotated[str, Option(help="A citation or address. By default, the method's.")] = "",
+    summary: Annotated[
+        str, Option(help="What the method does, in a sentence. By default, its docstring's first.")
+    ] = "",
     code: Annotated[str, Option(help="Where the method's code is.")] = "",
     tuning: Annotated[str, Option(help="How the settings were chosen.")] = "",
     commit: Annotated[str, Option(help="The code's commit, where the runs recorded none.")] = "",
@@ -52,7 +55,7 @@ def submit(
     """Turn finished runs into leaderboard entries."""
     from missdet.bench import leaderboard as board
 
-    credit = board.Credit(authors=authors, paper=paper, code=code, tuning=tuning)
+    credit = board.Credit(authors=authors, paper=paper, code=code, tuning=tuning, summary=summary)
     needed = {"access": access, "detector": detector, "pretraining": pretraining}
     if elsewhere:
         needed |= {"track": track or "", "name": name or ""}
@@ -94,14 +97,17 @@ def submit(
             experiment=experiment,
         )
 
-    for draft, folder in zip(drafts, board.write_drafts(drafts, leaderboard, replace), strict=True):
+    folders = board.write_drafts(drafts, leaderboard, replace)
+    for draft, folder in zip(drafts, folders, strict=True):
         size = sum(map(len, draft.files.values()))
         print(f"Wrote {folder} (runs: {len(draft.entry.runs)}, {size / 1000:,.0f} kB)")
     here = shlex.quote(str(leaderboard))
     option = "" if leaderboard == Path("leaderboard") else f" --leaderboard {here}"
+    # Only the new entries, since the others may be on tracks whose data is not here.
+    verified = shlex.join([*map(str, folders), *(["--data", str(data)] if data else [])])
     print(
         "\nTo open a pull request, in your fork of the repository:\n"
-        f"  missdet leaderboard verify{option}\n"
+        f"  missdet leaderboard verify {verified}\n"
         f"  missdet leaderboard build{option}\n"
         f"  git switch -c submit-{drafts[0].folder.name}\n"
         f"  git add {here}\n"

@@ -16,7 +16,7 @@ from missdet.bench.data.pixels import PixelFacts
 from missdet.splits import InputError
 from missdet.splits.text import read_bytes
 
-FORMAT = 2
+FORMAT = 3
 METADATA = "entry.json"
 MOST_BYTES = 5_000_000
 """The size of any one file of an entry."""
@@ -76,6 +76,7 @@ class Credit:
     paper: Line = ""  # a citation or an address
     code: Line = ""
     tuning: Line = ""
+    summary: Line = ""  # what the chain's last method does, unless it is built in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,10 +173,9 @@ def parse_entry(content: bytes, where: str) -> Entry:
         table = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}). Submit the entry again.") from None
-    if (found := table.get("format") if isinstance(table, dict) else None) not in (1, FORMAT):
+    if (found := table.get("format") if isinstance(table, dict) else None) not in (1, 2, FORMAT):
         raise InputError(f"{where} has format {found!r}, not {FORMAT}. Upgrade missdet.")
-    if found == 1:
-        _upgrade(table)
+    _upgrade(table)
     try:
         return _ENTRY.validate_python(table, extra="forbid")
     except ValidationError as error:
@@ -188,9 +188,9 @@ def parse_entry(content: bytes, where: str) -> Entry:
 
 
 def _upgrade(table: dict[str, Any]) -> None:
-    """From format 1, whose runs also held intervals. Those follow from the draws."""
-    table["format"] = FORMAT
-    for run in table["runs"] if isinstance(table.get("runs"), list) else ():
+    """Format 2 only lacks the summary. Format 1's runs held intervals, which the draws give."""
+    found, table["format"] = table["format"], FORMAT
+    for run in table["runs"] if found == 1 and isinstance(table.get("runs"), list) else ():
         if isinstance(run, dict):
             run.pop("intervals", None)
 

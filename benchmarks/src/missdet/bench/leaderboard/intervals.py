@@ -1,15 +1,16 @@
 """Means over seeds and gains over a base, with 95% intervals for both test images and seeds."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from missdet.bench.leaderboard.entry import EntryRun, unpack
+from missdet.bench.leaderboard.entry import EntryRun, pack, unpack
 from missdet.evalkit.intervals import interval, standard_deviation
 
 
@@ -76,6 +77,39 @@ def estimate(runs: Sequence[EntryRun], score: str, boxes: Sequence[int]) -> Seed
     return SeedMean(mean, own.spread, *_ends(mean, own.draws, boxes, [own.seed_margin]))
 
 
+def over_ratios(runs: Sequence[EntryRun], ratios: Collection[int]) -> list[EntryRun]:
+    """For each seed that has a scored run at every one of `ratios`, those runs' mean.
+
+    A seed's ratios share a source model and the test images, so they are one sample, not several.
+    """
+    by_seed = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.missing):
+        if run.missing in ratios:
+            by_seed[run.seed].append(run)
+    whole = [own for own in by_seed.values() if len(own) == len(ratios)]
+    return [_mean_run(own) if len(own) > 1 else own[0] for own in whole]
+
+
+def _mean_run(runs: Sequence[EntryRun]) -> EntryRun:
+    def mean(values: Sequence[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return fmean(known) if len(known) == len(values) else None
+
+    return replace(
+        runs[0],
+        seconds=mean([run.seconds for run in runs]),
+        # So it grew from a base's mean only if every one of the runs grew from that one's.
+        stages=tuple(map(" ".join, zip(*(run.stages for run in runs), strict=False))),
+        scores={name: mean([run.scores[name] for run in runs]) for name in runs[0].scores},
+        per_class=tuple(map(mean, zip(*(run.per_class for run in runs), strict=True))),
+        draws={
+            name: pack(np.mean([unpack(run.draws[name]) for run in runs], axis=0))
+            for name in runs[0].draws
+            if all(name in run.draws for run in runs)
+        },
+    )
+
+
 def with_parents(
     runs: Sequence[EntryRun], base: Sequence[EntryRun]
 ) -> tuple[list[EntryRun], list[EntryRun]]:
@@ -108,3 +142,15 @@ def gain(
         changes = SeedScores([a - b for a, b in zip(own.values, other.values, strict=False)], draws)
         spread, margins = changes.spread, [changes.seed_margin]
     return SeedMean(mean, spread, *_ends(mean, draws, boxes, margins, difference=True))
+
+
+def mean_ends(found: Sequence[SeedMean | None]) -> SeedMean | None:
+    """A mean over ratios, whose interval was taken with each ratio's boxes.
+
+    The ratios share their test boxes, so the allowance for few of them does not shrink in the mean.
+    """
+    lows = [each.low for each in found if each and each.low is not None]
+    highs = [each.high for each in found if each and each.high is not None]
+    if found[0] is None or len(lows) < 2:
+        return found[0]
+    return replace(found[0], low=fmean(lows), high=fmean(highs))

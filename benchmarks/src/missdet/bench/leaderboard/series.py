@@ -1,8 +1,7 @@
 """An output folder's cells as entries that still lack their scores."""
 
-import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,14 +10,15 @@ from operator import attrgetter
 from pathlib import Path
 
 from missdet.bench.config import Table
+from missdet.bench.leaderboard.commands import command_of
 from missdet.bench.leaderboard.entry import Credit, Entry, EntryRun, SetFacts, SplitFacts
-from missdet.bench.methods.catalogue import parse_chains
+from missdet.bench.leaderboard.summaries import summary
+from missdet.bench.methods.catalogue import Chain, built_in, parse_chains
 from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import read_records
 from missdet.bench.runs.stage_record import StageRecord
 from missdet.splits import InputError
-from missdet.splits.ratios import spell_names
 
 _series_of = attrgetter("track", "on", "detector", "method", "settings", "experiment")
 
@@ -71,14 +71,14 @@ class Series:
         test: SetFacts,
         splits: Iterable[SplitFacts],
     ) -> Entry:
-        cell, stages = self.first, self.stages.values()
+        cell, stages, chain = self.first, self.stages.values(), self._chain
         settings = max(map(self.settings, self.cells), key=len)
         base, plus, _ = cell.method.partition("+")
         earlier = cell.stage_methods[:-1]
         versions = (" ".join(pair) for s in stages for pair in s.versions.items())
         return Entry(
             name=cell.method,
-            credit=Credit(paper=self._paper()),
+            credit=self._credit(),
             track=cell.track,
             on=cell.on,
             protocol=cell.protocol,
@@ -90,7 +90,7 @@ class Series:
             pretraining=self._pretraining(),
             changes=cell.settings,
             settings=settings,
-            command=self._command(),
+            command=command_of(self.cells, chain.argument if chain else cell.methods_argument),
             commits=_distinct(stage.commit for stage in stages),
             versions=_distinct(versions),
             hardware=_distinct(stage.device for stage in stages),
@@ -112,38 +112,20 @@ class Series:
         used = [name for name in dict.fromkeys(names) if name != "none"]
         return "; ".join(used or names[:1])
 
-    def _paper(self) -> str:
+    @cached_property
+    def _chain(self) -> Chain | None:
+        """As its files are now: one that has gained a method needs `FILE.py:NAME`."""
         with suppress(InputError):  # a user's file may have moved
-            return (
-                parse_chains(self.first.methods_argument, "source-only")[0]
-                .methods[-1]
-                .declared.paper
-            )
-        return ""
+            chains = parse_chains(self.first.methods_argument, "source-only")
+            return next((chain for chain in chains if chain.name == self.first.method), None)
+        return None
 
-    def _command(self) -> str:
-        """One command, or one for each set of ratios that has other seeds."""
-        cell, by_ratio, by_seeds = self.first, defaultdict(list), defaultdict(list)
-        for each in self.cells:
-            by_ratio[each.missing].append(each.seed)
-        for ratio, seeds in by_ratio.items():
-            by_seeds[_listed(seeds, 1)].append(ratio)
-        start = ["missdet", "bench", "--track", cell.track_argument]
-        start += ["--detector", cell.detector_argument, "--methods", cell.methods_argument]
-        end = [word for change in cell.settings.split() for word in ("--set", change)]
-        if cell.on != "test":
-            end += ["--on", cell.on]
-        if cell.rule not in ("paper", "named"):
-            end += ["--rule", cell.rule]
-        if cell.rule_seed:
-            end += ["--rule-seed", str(cell.rule_seed)]
-        named = spell_names(cell.missing_classes) if cell.rule == "named" else ""
-        return " && ".join(
-            shlex.join(
-                [*start, "--matrix", named or _listed(ratios, 10, "miss"), "--seeds", seeds, *end]
-            )
-            for seeds, ratios in by_seeds.items()
-        )
+    def _credit(self) -> Credit:
+        if self._chain is None:
+            return Credit()
+        method = self._chain.methods[-1]
+        own = "" if method in built_in().values() else summary(method)
+        return Credit(paper=method.declared.paper, summary=own)
 
 
 def read_series(out: Path) -> list[Series]:
@@ -161,12 +143,6 @@ def read_series(out: Path) -> list[Series]:
 def _training(stage: StageRecord, checksum: str) -> str:
     """A stage that has since been trained again is not the one that the cell grew from."""
     return stage.training if checksum in ("", *stage.checksums[-1:]) else checksum[:16]
-
-
-def _listed(numbers: Sequence[int], step: int, prefix: str = "") -> str:
-    if len(numbers) > 1 and list(numbers) == list(range(numbers[0], numbers[-1] + 1, step)):
-        return f"{prefix}{numbers[0]}..{numbers[-1]}"
-    return ",".join(f"{prefix}{number}" for number in numbers)
 
 
 def _distinct(values: Iterable[str | None]) -> tuple[str, ...]:

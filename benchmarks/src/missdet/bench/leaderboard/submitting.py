@@ -115,8 +115,9 @@ def draft_runs(
 
     found = chosen_series(out, load_track(track).name if track else None, methods, experiment)
     chosen = eligible(found, lambda series: load(track or series.first.track_argument)[1])
-    if name is not None and len({series.first.method for series in chosen}) > 1:
-        raise InputError(f"--name fits one method; {out} has {some(chosen)}. Use --methods.")
+    if (name is not None or credit.summary) and len({s.first.method for s in chosen}) > 1:
+        option = "--summary" if name is None else "--name"
+        raise InputError(f"{option} fits one method; {out} has {some(chosen)}. Use --methods.")
 
     drafts = []
     for series in chosen:
@@ -135,7 +136,11 @@ def draft_runs(
             entry,
             name=entry.name if name is None else name,
             track=reference.track.name,
-            credit=replace(credit, paper=credit.paper or entry.credit.paper),
+            credit=replace(
+                credit,
+                paper=credit.paper or entry.credit.paper,
+                summary=credit.summary or entry.credit.summary,
+            ),
             commits=entry.commits or ((commit,) if commit else ()),
         )
         drafts.append(drafter.draft(entry))

@@ -1,14 +1,21 @@
 """Entries arranged for showing: a board for each track and detector, a row for each entry."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import Final, Literal
 
 from missdet.adapters.declaration import ACCESS, Access
-from missdet.bench.leaderboard.entry import MEANS, SCORES, Entry, EntryRun, SplitFacts
-from missdet.bench.leaderboard.intervals import SeedMean, estimate, gain, with_parents
+from missdet.bench.leaderboard.commands import matrix_text
+from missdet.bench.leaderboard.entry import Entry, SplitFacts
+from missdet.bench.leaderboard.render.results import Result, result_at
+
+MEAN: Final = "mean"
+View = int | Literal["mean"]
+"""What a ranking shows: one ratio, or the mean over several."""
 
 GROUPS: dict[Access, str] = {
     "source": "Source only",
@@ -25,34 +32,30 @@ SEES: dict[Access, str] = {
 
 
 @dataclass(frozen=True)
-class Result:
-    """An entry at one ratio."""
-
-    n: int  # scored seeds
-    trouble: str  # such as "1 diverged"
-    scores: dict[str, SeedMean | None]
-    gains: dict[str, SeedMean | None]
-    paired: bool
-    gain_n: int  # the seeds behind the gains, on the side with fewer
-    per_class: list[float | None]
-    seconds: float | None  # for one run
-
-
-@dataclass(frozen=True)
 class Row:
     entry: Entry
     base: Entry | None
     results: dict[int, Result]  # by ratio
+    mean: Result | None = None  # if it has all the ratios of its board's mean
 
     @property
     def label(self) -> str:
         return label(self.entry)
+
+    @property
+    def shared_device(self) -> bool:
+        """Whether other workers used the device while any of its times was measured."""
+        return any(re.search(r"shared by \d+ workers", each) for each in self.entry.hardware)
+
+    def at(self, view: View) -> Result | None:
+        return self.mean if view == MEAN else self.results.get(view)
 
 
 @dataclass(frozen=True)
 class Board:
     rows: list[Row]  # by access, then by name
     namesake: bool = False  # another experiment has the same track, detector and set
+    mean_ratios: tuple[int, ...] = ()  # none where no row has two
 
     @property
     def first(self) -> Entry:
@@ -79,14 +82,25 @@ class Board:
         found = {split.missing: split for row in self.rows for split in row.entry.splits}
         return dict(sorted(found.items()))
 
-    def ratio_name(self, ratio: int) -> str:
+    @property
+    def views(self) -> list[View]:
+        return [*self.splits, MEAN] if self.mean_ratios else [*self.splits]
+
+    def ratios_of(self, view: View) -> tuple[int, ...]:
+        return self.mean_ratios if view == MEAN else (view,)
+
+    def ratio_name(self, ratio: View) -> str:
         """Ratios that remove the same classes are one experiment, and are marked so."""
+        if ratio == MEAN:
+            return f"mean over {matrix_text(self.mean_ratios).replace(',', ', ')}"
         gone = self.splits[ratio].missing_classes
         first = next(at for at, split in self.splits.items() if split.missing_classes == gone)
         return f"miss{ratio}" if first == ratio else f"miss{ratio} = miss{first}"
 
-    def missing_text(self, ratio: int) -> str:
+    def missing_text(self, ratio: View) -> str:
         """The missing classes, apart from those that have no box to find."""
+        if ratio == MEAN:
+            return "each ratio has its own"
         gone = self.splits[ratio].missing_classes
         results = [row.results[ratio] for row in self.rows if ratio in row.results]
         per_class = next((result.per_class for result in results if result.n), None)
@@ -99,15 +113,14 @@ class Board:
             text += f"; and in no mean, with no box to find: {', '.join(unscored)}"
         return text
 
-    def ranked(self, ratio: int) -> list[tuple[Row, Result]]:
+    def ranked(self, ratio: View) -> list[tuple[Row, Result]]:
         """By access, then by falling AP50."""
 
-        def rank(row: Row) -> tuple[int, float]:
-            overall = row.results[ratio].scores["AP50"]
-            return ACCESS.index(row.entry.access), -overall.mean if overall else 1
+        def rank(pair: tuple[Row, Result]) -> tuple[int, float]:
+            overall = pair[1].scores["AP50"]
+            return ACCESS.index(pair[0].entry.access), -overall.mean if overall else 1
 
-        rows = sorted((row for row in self.rows if ratio in row.results), key=rank)
-        return [(row, row.results[ratio]) for row in rows]
+        return sorted(((row, found) for row in self.rows if (found := row.at(ratio))), key=rank)
 
     @cached_property
     def leaders(self) -> list[Row]:
@@ -143,9 +156,28 @@ def arrange(entries: Iterable[Entry]) -> list[Board]:
     boards, titles = [], Counter(key[:3] for key in groups)
     for key in sorted(groups, key=lambda key: (key[1] != "test", key[0], -len(groups[key]), key)):
         group = sorted(groups[key], key=lambda entry: (ACCESS.index(entry.access), label(entry)))
-        bases = _Bases(group)
-        boards.append(Board([_row(entry, bases.of(entry)) for entry in group], titles[key[:3]] > 1))
+        bases, ratios = _Bases(group), _mean_ratios(group)
+        rows = [_row(entry, bases.of(entry), ratios) for entry in group]
+        boards.append(Board(rows, titles[key[:3]] > 1, ratios))
     return boards
+
+
+def _mean_ratios(entries: Sequence[Entry]) -> tuple[int, ...]:
+    """Means compare only over the same ratios: of the entries' own, those that cover most results.
+
+    miss0 has no missing classes to score, and ratios that remove the same classes count once.
+    """
+
+    def distinct(entry: Entry) -> tuple[int, ...]:
+        first = {split.missing_classes: split.missing for split in reversed(entry.splits)}
+        return tuple(sorted(ratio for gone, ratio in first.items() if gone))
+
+    had = [{split.missing for split in entry.splits} for entry in entries]
+    return max(
+        sorted(ratios for ratios in set(map(distinct, entries)) if len(ratios) > 1),
+        key=lambda ratios: len(ratios) * sum(own.issuperset(ratios) for own in had),
+        default=(),
+    )
 
 
 class _Bases:
@@ -165,36 +197,7 @@ class _Bases:
         return next((each for each in grown if each and each.method == entry.base), None)
 
 
-def _scored(entry: Entry | None, ratio: int) -> list[EntryRun]:
-    return [run for run in entry.runs if run.missing == ratio and run.scores] if entry else []
-
-
-def _boxes(entry: Entry, split: SplitFacts) -> dict[str, list[int]]:
-    """For each of MEANS, the boxes to find of each class in it."""
-    counts = dict(zip(entry.classes, entry.boxes_to_find or entry.test.boxes, strict=False))
-    kept = [n for name, n in counts.items() if n > 0 and name not in split.missing_classes]
-    missing = [n for name, n in counts.items() if n > 0 and name in split.missing_classes]
-    return dict(zip(MEANS, (kept + missing, kept, missing), strict=True))
-
-
-def _row(entry: Entry, base: Entry | None) -> Row:
-    results = {}
-    paired = entry.trained == "missdet"
-    for split in entry.splits:
-        ratio, boxes = split.missing, _boxes(entry, split)
-        runs, others = _scored(entry, ratio), _scored(base, ratio)
-        grown, others = with_parents(runs, others) if paired else (runs, others)
-        lost = Counter(run.status for run in entry.runs if run.missing == ratio and not run.scores)
-        times = [run.seconds for run in runs if run.seconds is not None]
-        columns = zip(*(run.per_class for run in runs), strict=True)
-        results[ratio] = Result(
-            n=len(runs),
-            trouble=", ".join(f"{count} {status}" for status, count in sorted(lost.items())),
-            scores={score: estimate(runs, score, boxes.get(score, ())) for score in SCORES},
-            gains={score: gain(grown, others, score, boxes[score], paired) for score in MEANS},
-            paired=paired,
-            gain_n=min(len(grown), len(others)),
-            per_class=[None if None in column else fmean(column) for column in columns],
-            seconds=fmean(times) if times else None,
-        )
-    return Row(entry, base, results)
+def _row(entry: Entry, base: Entry | None, mean_ratios: tuple[int, ...]) -> Row:
+    results = {split.missing: result_at(entry, base, [split.missing]) for split in entry.splits}
+    whole = mean_ratios and results.keys() >= set(mean_ratios)
+    return Row(entry, base, results, result_at(entry, base, mean_ratios) if whole else None)

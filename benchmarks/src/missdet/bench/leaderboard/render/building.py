@@ -10,6 +10,7 @@ from missdet.bench.data.pixels import PixelFacts, differing_sets
 from missdet.bench.leaderboard.entry import SetName, entry_folders, read_entry, slug
 from missdet.bench.leaderboard.render import tables
 from missdet.bench.leaderboard.render.boards import Board, arrange
+from missdet.bench.leaderboard.render.links import find_links
 from missdet.bench.leaderboard.render.page import TEMPLATES, page_files, write_page
 from missdet.bench.leaderboard.render.plot import plot
 from missdet.bench.leaderboard.render.published import Published, published_markdown, read_published
@@ -19,8 +20,12 @@ _TRACK_ROW = re.compile(r"(?m)^\| \[`([a-z0-9+@_-]+)`\]\(tables/\1\.md\) \| \d+ 
 _MARK = "<!-- Written by `missdet leaderboard build`. -->"
 
 
-def build(leaderboard: Path, site: Path | None = None) -> Path:
-    """Write the tables into `leaderboard`, and the site. Returns the site's page."""
+def build(leaderboard: Path, site: Path | None = None, repository: str | None = None) -> Path:
+    """Write the tables into `leaderboard`, and the site. Returns the site's page.
+
+    `repository` is the web address at which the page finds the code and the docs.
+    """
+    links = find_links(leaderboard, site, repository)
     boards, published = _read(leaderboard)
     files, own = _files(boards, published), _own_files(leaderboard)
     for name, text in files.items():
@@ -38,7 +43,7 @@ def build(leaderboard: Path, site: Path | None = None) -> Path:
                 partial.write_bytes(text.encode(errors="replace"))
     except OSError as error:
         raise InputError(f"Cannot write to {leaderboard} ({error.strerror}).") from None
-    return write_page(site, boards, published=published)
+    return write_page(site, boards, published=published, links=links)
 
 
 def stale_files(leaderboard: Path) -> list[Path]:

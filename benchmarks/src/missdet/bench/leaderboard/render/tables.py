@@ -1,13 +1,14 @@
 """A track's boards as Markdown, LaTeX and CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from missdet.bench.leaderboard.entry import MEANS, SCORES
 from missdet.bench.leaderboard.intervals import SeedMean
-from missdet.bench.leaderboard.render.boards import SEES, Board, Result, Row
+from missdet.bench.leaderboard.render.boards import MEAN, SEES, Board, Row, View
+from missdet.bench.leaderboard.render.results import Result
 from missdet.evalkit.tables import escaped, format_table
 from missdet.splits.text import read_bytes
 
@@ -17,13 +18,27 @@ LEGEND = (
     "95% interval for test images and seeds together; † marks one whose seeds are not paired. "
     "Compare only methods that see the same data."
 )
+MEAN_LEGEND = (
+    "For the mean over ratios, each seed's scores are averaged first, so only the seeds that have "
+    "every ratio count. Its 95% interval, in brackets, is for test images and seeds together."
+)
+SHARED_LEGEND = "A time marked shared was measured while other workers used the device."
+PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
 _HEADS = {"AP50": "All", "AP50_kept": "Kept", "AP50_missing": "Missing", "AP75": "AP75"}
 
 
-def _score(found: SeedMean | None) -> str:
+def _score(found: SeedMean | None, interval: bool) -> str:
     if found is None:
         return ""
+    if interval and found.low is not None:
+        return f"{found.mean:.1f} [{found.low:.1f}, {found.high:.1f}]"
     return f"{found.mean:.1f}" + ("" if found.spread is None else f" ± {found.spread:.1f}")
+
+
+def _minutes(row: Row, result: Result) -> str:
+    if result.seconds is None:
+        return ""
+    return f"{result.seconds / 60:.1f}" + (" (shared)" if row.shared_device else "")
 
 
 def _gain(result: Result, score: str) -> str:
@@ -45,20 +60,21 @@ def _name(board: Board, row: Row) -> str:
     return ", ".join(words)
 
 
-def _pretraining(board: Board) -> str:
-    return f"Pretraining: {board.pretraining or 'not known'}, unless a row names another."
+def _notes(board: Board) -> str:
+    text = f"Pretraining: {board.pretraining or 'not known'}, unless a row names another."
+    return f"{text} {SHARED_LEGEND}" if any(row.shared_device for row in board.rows) else text
 
 
-def _ranking(board: Board, ratio: int) -> pl.DataFrame:
+def _ranking(board: Board, ratio: View) -> pl.DataFrame:
     return pl.DataFrame(
         {"Method": _name(board, row), "Sees": SEES[row.entry.access]}
-        | {head: _score(result.scores[score]) for score, head in _HEADS.items()}
+        | {head: _score(result.scores[score], ratio == MEAN) for score, head in _HEADS.items()}
         | {
             "n": ", ".join(filter(None, [str(result.n), result.trouble])),
             "Base": row.base.name if row.base else "",
             "Gain, all": _gain(result, "AP50"),
             "Gain, missing": _gain(result, "AP50_missing"),
-            "Minutes": "" if result.seconds is None else f"{result.seconds / 60:.1f}",
+            "Minutes": _minutes(row, result),
         }
         for row, result in board.ranked(ratio)
     )
@@ -74,7 +90,7 @@ def _overview(board: Board) -> pl.DataFrame:
 
     return pl.DataFrame(
         {"Method": _name(board, row), "Sees": SEES[row.entry.access]}
-        | {board.ratio_name(ratio): cell(row.results.get(ratio)) for ratio in board.splits}
+        | {board.ratio_name(ratio): cell(row.at(ratio)) for ratio in board.views}
         for row in board.rows
     )
 
@@ -102,8 +118,11 @@ def markdown(boards: Sequence[Board], plot: str) -> str:
     ]
     for board in boards:
         blocks += [f"## {escaped(board.first.detector, 'markdown')}"]
-        blocks += [escaped(_pretraining(board), "markdown")]
+        blocks += [escaped(_notes(board), "markdown")]
         blocks += ["AP50 over all / kept / missing classes:", format_table(_overview(board))]
+        if board.mean_ratios:
+            blocks += [f"### {board.ratio_name(MEAN).capitalize()}", MEAN_LEGEND]
+            blocks += [format_table(_ranking(board, MEAN))]
         for ratio in board.splits:
             gone = escaped(board.missing_text(ratio), "markdown")
             blocks += [f"### {board.ratio_name(ratio)}", f"Missing classes: {gone}."]
@@ -113,31 +132,62 @@ def markdown(boards: Sequence[Board], plot: str) -> str:
 
 
 def latex(boards: Sequence[Board]) -> str:
-    blocks = ["% Needs \\usepackage{booktabs} and \\usepackage{graphicx}."]
-    for board in boards:
-        for ratio in board.splits:
-            caption = f"{board.title}, {board.ratio_name(ratio)}, {board.first.protocol}."
-            caption += f" {LEGEND} {_pretraining(board)}"
-            blocks.append(
-                f"\\begin{{table*}}\n\\caption{{{escaped(caption, 'latex')}}}\n"
-                f"\\resizebox{{\\linewidth}}{{!}}{{%\n"
-                f"{format_table(_ranking(board, ratio), 'latex').rstrip()}}}\n\\end{{table*}}"
-            )
-    return "\n\n".join(blocks) + "\n"
+    blocks = [ranking_latex(board, view) for board in boards for view in board.views]
+    return "\n\n".join([PREAMBLE, *blocks]) + "\n"
+
+
+def ranking_latex(board: Board, view: View) -> str:
+    words = [f"{board.title}, {board.ratio_name(view)}, {board.first.protocol}.", LEGEND]
+    words += [MEAN_LEGEND, _notes(board)] if view == MEAN else [_notes(board)]
+    return (
+        f"\\begin{{table*}}\n\\caption{{{escaped(' '.join(words), 'latex')}}}\n"
+        f"\\resizebox{{\\linewidth}}{{!}}{{%\n"
+        f"{format_table(_ranking(board, view), 'latex').rstrip()}}}\n\\end{{table*}}"
+    )
 
 
 def csv(boards: Sequence[Board]) -> str:
     """A row for each entry and ratio. An interval goes from `low` to `high`, within ± `margin`."""
-    rows = [
-        _record(row, ratio, result)
+    return _csv(
+        _record(row, ratio, result) | _over_ratios(board, row)
         for board in boards
         for ratio in board.splits
         for row, result in board.ranked(ratio)
-    ]
-    return format_table(pl.DataFrame(rows, infer_schema_length=None), "csv", decimals=2)
+    )
 
 
-def _record(row: Row, ratio: int, result: Result) -> dict[str, object]:
+def ranking_csv(board: Board, view: View) -> str:
+    """One ranking alone. For the mean, `missing` lists its ratios."""
+    ratios = _joined(board.ratios_of(view))
+    return _csv(_record(row, ratios, result) for row, result in board.ranked(view))
+
+
+def _csv(records: Iterable[dict[str, object]]) -> str:
+    return format_table(pl.DataFrame(list(records), infer_schema_length=None), "csv", decimals=2)
+
+
+def _joined(ratios: Sequence[int]) -> str:
+    return ";".join(map(str, ratios))
+
+
+def _with_intervals(result: Result | None) -> dict[str, SeedMean | None]:
+    scores = {score: result and result.scores[score] for score in MEANS}
+    return scores | {f"{score}_gain": result and result.gains[score] for score in MEANS}
+
+
+def _over_ratios(board: Board, row: Row) -> dict[str, object]:
+    """The entry's mean over ratios, which each of its rows repeats."""
+    mean = row.mean
+    record: dict[str, object] = {"mean_ratios": mean and _joined(board.mean_ratios)}
+    record |= {"mean_n": mean and mean.n, "mean_gain_n": mean and mean.gain_n}
+    for name, found in _with_intervals(mean).items():
+        record[f"mean_{name}"] = found and found.mean
+        record[f"mean_{name}_low"] = found and found.low
+        record[f"mean_{name}_high"] = found and found.high
+    return record
+
+
+def _record(row: Row, ratio: int | str, result: Result) -> dict[str, object]:
     entry = row.entry
     record: dict[str, object] = {"track": entry.track, "on": entry.on, "detector": entry.detector}
     record |= {"method": entry.name, "settings": entry.changes, "missing": ratio}
@@ -152,12 +202,13 @@ def _record(row: Row, ratio: int, result: Result) -> dict[str, object]:
     for score, found in result.gains.items():
         record[f"{score}_gain"] = found and found.mean
         record[f"{score}_gain_margin"] = found and found.margin
-    record |= {"seconds": result.seconds, "command": entry.command}
+    record |= {"seconds": result.seconds, "command": result.command}
     record |= {"pretraining": entry.pretraining, "gain_n": result.gain_n}
-    means = {score: result.scores[score] for score in MEANS}
-    for name, found in (means | {f"{k}_gain": v for k, v in result.gains.items()}).items():
+    for name, found in _with_intervals(result).items():
         record |= {f"{name}_low": found and found.low, f"{name}_high": found and found.high}
-    return (record | {"experiment": entry.experiment}) if entry.experiment else record
+    if entry.experiment:
+        record["experiment"] = entry.experiment
+    return record | {"shared_device": str(row.shared_device)}
 
 
 def is_table(file: Path) -> bool:

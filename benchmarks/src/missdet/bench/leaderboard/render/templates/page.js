@@ -1,70 +1,72 @@
-// The view, which the page's address keeps so that a link cites one table.
+// Drawing the view, and the controls that change it.
 
-const view = { board: 0, ratio: null, access: "", filter: "", sort: "AP50", rising: false };
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
-// The ratio that was asked for if the board has it, else the one with the most rows.
-function ratioOf(board, wanted) {
-  const count = (ratio) => board.rows.filter((row) => row.results[ratio]).length + (ratio === "20") / 2;
-  const ratios = Object.keys(board.splits);
-  return ratios.includes(wanted) ? wanted : ratios.sort((a, b) => count(b) - count(a))[0];
+function passes(row, view) {
+  const words = folded(view.filter).split(/\s+/);
+  return (!view.access || row.access === view.access) && words.every((word) => folded(row.searched).includes(word));
 }
 
-function passes(row) {
-  const text = [label(row), ...row.facts.filter(([name]) => name === "Authors").map((fact) => fact[1])].join(" ");
-  const words = view.filter.toLowerCase().split(/\s+/);
-  return (!view.access || row.access === view.access) && words.every((word) => text.toLowerCase().includes(word));
+function shownIn(view) {
+  const board = boards.find((each) => each.title === view.board);
+  const passing = board.rows.filter((row) => passes(row, view));
+  return { board, passing, rows: sorted(passing.filter((row) => row.results[view.ratio]), view) };
+}
+
+function drawIntroduction(board, view, rows) {
+  const split = board.splits[view.ratio];
+  const present = board.rows.filter((row) => row.results[view.ratio]).length;
+  const images = board.test.images ? `${whole(board.test.images)} ${board.on} images, ` : "";
+  byId("ranking-title").textContent = `${board.title}: ${split.name}`;
+  byId("about").replaceChildren(board.about, " ", html("span", { class: "faint" },
+    `${board.classes.length} classes, ${images}protocol ${board.protocol}. `,
+    `Pretraining: ${board.pretraining || "not known"}, unless a row names another.`));
+  byId("gone").textContent = view.ratio === MEAN ? "Each ratio has its own." : `Here: ${split.missing_text}.`;
+  byId("summary").textContent = `Showing ${rows.length} of ${present} entries.`
+    + (view.ratio === MEAN && present < board.rows.length ? ` ${board.rows.length - present} more lack some of these ratios.` : "");
 }
 
 function render() {
-  const board = boards[view.board];
+  const view = readView();
+  const { board, passing, rows } = shownIn(view);
   const focused = document.activeElement.id;
-  view.ratio = ratioOf(board, view.ratio);
-  const split = board.splits[view.ratio];
-  const present = board.rows.filter((row) => row.results[view.ratio]);
-  const rows = sorted(present.filter(passes), view);
 
+  for (const name of ["board", "access", "filter"]) {
+    if (byId(name).value !== view[name]) byId(name).value = view[name]; // which would move the caret
+  }
   byId("ratios").replaceChildren(...Object.keys(board.splits).map((ratio) => html("label", {},
     html("input", {
       type: "radio", name: "ratio", id: `ratio-${ratio}`, checked: ratio === view.ratio,
       change: () => change({ ratio }),
     }),
-    html("span", {}, `${ratio}%`))));
-  byId("ranking-title").textContent = `${board.title}: ${split.name}`;
-  byId("summary").textContent = [
-    `Missing: ${split.missing_text}.`,
-    board.test.images ? `${whole(board.test.images)} ${board.on} images, protocol` : "Protocol",
-    `${board.protocol}.`,
-    `Pretraining: ${board.pretraining || "not known"}, unless a row names another.`,
-    `Showing ${rows.length} of ${present.length} entries.`,
-  ].join(" ");
-  drawRanking(rows, view);
-  drawCurves(board, board.rows.filter((row) => row.plotted && passes(row)));
-  drawClasses(board, rows, view.ratio);
+    html("span", {}, ratio === MEAN ? "Mean" : `${ratio}%`))));
+  drawIntroduction(board, view, rows);
+  drawRanking(rows, view, curvesOf(board, view));
+  drawCurves(board, passing, curvesOf(board, view));
+  drawClasses(board, rows, view);
   if (focused) byId(focused)?.focus({ preventScroll: true }); // its element was replaced
 }
 
-function change(changes) {
-  Object.assign(view, changes);
-  render();
-  const { board, ratio, access, filter, sort, rising } = view;
-  const pairs = Object.entries({ board: boards[board].title, ratio, access, filter, sort, rising });
-  history.replaceState(null, "", `?${new URLSearchParams(pairs.filter((pair) => pair[1]))}`);
+// The rows that are shown, in their order. `kind` is "csv" or "tex".
+function download(kind) {
+  const view = readView();
+  const { board, rows } = shownIn(view);
+  const [before, after] = board.splits[view.ratio].around[kind];
+  const lines = [...before, ...rows.map((row) => row.results[view.ratio][kind]), ...after];
+  const href = URL.createObjectURL(new Blob(lines.map((line) => `${line}\n`)));
+  const name = `${board.title}-${view.ratio === MEAN ? MEAN : `miss${view.ratio}`}`.replace(/[^\w]+/g, "-");
+  html("a", { href, download: `${name}.${kind}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-const asked = new URLSearchParams(location.search);
-view.board = Math.max(0, boards.findIndex((board) => board.title === asked.get("board")));
-view.ratio = asked.get("ratio");
-view.filter = asked.get("filter") ?? "";
-view.rising = asked.has("rising");
-if (Object.hasOwn(groups, asked.get("access"))) view.access = asked.get("access");
-if (COLUMNS.some((column) => column.id === asked.get("sort"))) view.sort = asked.get("sort");
-
-boards.forEach((board, at) => {
+for (const board of boards) {
   board.rows.forEach((row, index) => Object.assign(row, { index }));
-  byId("board").append(html("option", { value: at }, board.title));
-});
-for (const name of ["board", "access", "filter"]) {
-  byId(name).value = view[name];
-  byId(name).addEventListener("input", (event) => change({ [name]: event.target.value }));
+  byId("board").append(html("option", { value: board.title }, board.title));
 }
+for (const name of ["board", "access", "filter", "versus"]) {
+  const reset = name === "board" ? { curves: null, versus: "" } : {};
+  byId(name).addEventListener("input", (event) => change({ [name]: event.target.value, ...reset }));
+}
+for (const kind of ["csv", "tex"]) byId(kind).addEventListener("click", () => download(kind));
+for (const steps of document.querySelectorAll("#submit pre")) steps.replaceWith(copyable(steps.textContent));
 render();

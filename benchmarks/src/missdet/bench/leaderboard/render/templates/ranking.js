@@ -5,13 +5,13 @@ function scoreColumn(title, score) {
     id: score,
     title,
     key: (row, result) => result.scores[score]?.[0],
-    cell(row, result, best) {
+    cell(row, result, { best }) {
       if (!result.scores[score]) return html("td", { class: "faint" }, "–");
       const [mean, spread, ...ends] = result.scores[score];
-      const interval = ends[0] != null && `95% interval: ${ends.map((end) => end.toFixed(1)).join(" to ")}`;
-      return html("td", { title: interval },
+      return html("td", {},
         html(best === mean ? "strong" : "span", {}, mean.toFixed(1)),
-        spread != null && html("small", {}, ` ±${spread.toFixed(1)}`));
+        spread != null && html("small", {}, ` ±${spread.toFixed(1)}`),
+        ends[0] != null && html("small", { class: "below" }, `[${ends.map((end) => end.toFixed(1)).join(", ")}]`));
     },
   };
 }
@@ -43,7 +43,7 @@ const COLUMNS = [
   gainColumn("Gain, all", "AP50"),
   gainColumn("Gain, missing", "AP50_missing"),
   {
-    id: "base", title: "Over", rising: true,
+    id: "base", title: "Base", rising: true,
     key: (row) => row.base,
     cell: (row) => html("td", { class: "faint words" }, row.base ?? "–"),
   },
@@ -56,32 +56,39 @@ const COLUMNS = [
   {
     id: "cost", title: "Cost", rising: true,
     key: (row, result) => result.seconds,
-    cell: (row, result) => html("td", {}, result.seconds == null ? "–" : duration(result.seconds)),
+    cell: (row, result) => html("td", {}, result.seconds == null ? "–" : duration(result.seconds),
+      result.seconds != null && row.shared && html("small", { class: "below" }, "shared")),
   },
 ];
 
-function nameCell(row) {
-  const toggle = (key) => () => { row[key] = !row[key]; render(); };
+function nameCell(row, result, { curves }) {
+  const slot = curves.indexOf(row.id);
+  const { name, summary } = row.methods.at(-1);
+  const click = () => { row.open = !row.open; render(); };
   return html("th", { scope: "row" }, html("div", { class: "method" },
     html("input", {
-      type: "checkbox", id: `plot-${row.index}`, checked: row.plotted, change: toggle("plotted"),
-      "aria-label": `Plot ${label(row)}`,
+      type: "checkbox", id: `plot-${row.index}`, checked: slot >= 0, "aria-label": `Plot ${label(row)}`,
+      style: slot >= 0 && `accent-color: ${colour(slot)}`,
+      change: () => change({ curves: toggled(curves, row.id) }),
     }),
     html("div", {},
-      html("button", { id: `open-${row.index}`, "aria-expanded": String(!!row.open), click: toggle("open") },
-        row.name.split(/(?=\+)/).map((part) => [html("wbr", {}), part])),
+      html("button", { id: `open-${row.index}`, "aria-expanded": String(!!row.open), click }, breakable(row.name)),
       row.elsewhere && html("small", { class: "tag" }, "trained elsewhere"),
+      summary && html("small", { class: "below explained" }, name.startsWith("+") && `${name}: `, summary),
       row.changes && html("small", { class: "below" }, row.changes),
       row.pretraining && html("small", { class: "below" }, `pretraining: ${row.pretraining}`))));
 }
 
-function detailsRow(row) {
+function detailsRow(row, result) {
   const fact = (name, value) => [html("dt", {}, name), html("dd", {}, value)];
+  const linked = ([text, href]) => (href ? html("a", { href, rel: "noopener nofollow" }, text) : text);
   const settings = Object.entries(row.settings).map(([name, value]) => `${name}: ${value}`);
+  const earlier = row.methods.slice(0, -1).map(({ name, summary, paper }) =>
+    html("span", { class: "below" }, `${name}: ${summary}`, paper && ` (${paper})`));
   return html("tr", { class: "details" }, html("td", { colspan: COLUMNS.length }, html("dl", {},
-    row.command && fact("Command", html("code", { class: "command" }, row.command)),
-    row.facts.map(([name, text, link]) =>
-      fact(name, link ? html("a", { href: text, rel: "noopener nofollow" }, text) : text)),
+    result.command && fact("Command", copyable(result.command)),
+    earlier.length && fact("Follows", earlier),
+    row.facts.map(([name, parts]) => fact(name, parts.map(linked))),
     settings.length && fact("Settings", settings.map((line) => html("code", { class: "below" }, line))))));
 }
 
@@ -96,7 +103,7 @@ function sorted(rows, view) {
   });
 }
 
-function drawRanking(rows, view) {
+function drawRanking(rows, view, curves) {
   const heads = COLUMNS.map((column) => {
     const active = column.id === view.sort;
     const click = () => change({ sort: column.id, rising: active ? !view.rising : !!column.rising });
@@ -109,10 +116,10 @@ function drawRanking(rows, view) {
     const best = COLUMNS.map(({ key }) =>
       own.length > 1 && Math.max(...own.map((row) => key(row, row.results[view.ratio]) ?? -1)));
     return html("tbody", {},
-      html("tr", { class: "group" }, html("th", { scope: "rowgroup", colspan: COLUMNS.length }, html("span", {}, title))),
+      html("tr", { class: "group" }, html("th", { scope: "rowgroup", colspan: COLUMNS.length }, title)),
       own.map((row) => [
-        html("tr", { class: "entry" }, COLUMNS.map(({ cell }, at) => cell(row, row.results[view.ratio], best[at]))),
-        row.open && detailsRow(row),
+        html("tr", { class: "entry" }, COLUMNS.map(({ cell }, at) => cell(row, row.results[view.ratio], { best: best[at], curves }))),
+        row.open && detailsRow(row, row.results[view.ratio]),
       ]));
   });
   byId("ranking").replaceChildren(html("thead", {}, html("tr", {}, heads)), ...bodies);
