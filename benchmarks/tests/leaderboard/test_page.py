@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -183,6 +184,18 @@ def test_csv_and_latex_hold_the_rows_that_are_shown(page, made_up):
     assert r"51.0 $\pm$ 1.4" in body
     assert "\\begin{table*}\n\\caption{pets, plain, miss20" in head
     assert foot == "\\end{tabular}}\n\\end{table*}\n"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
+def test_the_downloaded_latex_compiles(page, tmp_path):
+    tables = [downloaded(page, "#tex")[1]]
+    page.click("#ratios >> text=Mean")
+    tables.append(downloaded(page, "#tex")[1])
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text("\n".join([start, *tables, r"\end{document}"]), "utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_mean_over_ratios_is_a_ranking_too(page):

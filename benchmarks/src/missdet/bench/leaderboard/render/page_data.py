@@ -16,7 +16,7 @@ from missdet.bench.leaderboard.render.results import Result
 
 def board_data(board: Board, links: Links, own: bool) -> Table:
     first, leaders = board.first, set(map(id, board.leaders))
-    rows, seen = {}, Counter[str]()
+    rows, seen = dict[int, Table](), Counter[str]()
     for row in board.rows:
         seen[row.label] += 1
         rows[id(row)] = _row(row, links) | {

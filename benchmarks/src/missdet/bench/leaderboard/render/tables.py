@@ -171,8 +171,8 @@ def _joined(ratios: Sequence[int]) -> str:
 
 
 def _with_intervals(result: Result | None) -> dict[str, SeedMean | None]:
-    scores = {score: result and result.scores[score] for score in MEANS}
-    return scores | {f"{score}_gain": result and result.gains[score] for score in MEANS}
+    scores = {score: result.scores[score] if result else None for score in MEANS}
+    return scores | {f"{score}_gain": result.gains[score] if result else None for score in MEANS}
 
 
 def _over_ratios(board: Board, row: Row) -> dict[str, object]:
