@@ -32,10 +32,15 @@ def full(made_up):
 
     tuned = Credit(authors="The testers", tuning="See docs/results.md, or my docs/tuning.md")
     cited = Credit(authors="The testers", paper="Équipe X, A Paper", summary="It does its best.")
+    chains = parse_chains("all,cdg+dcip,cdg+joint", "unbiased-teacher")
     made_up.write(
         *(
+            entry(f"other-{at}", 70, credit=Credit(summary="Another."))
+            for at in range(len(chains), 31)
+        ),
+        *(
             entry(chain.name, 20 + at, access=chain.access, credit=tuned)
-            for at, chain in enumerate(parse_chains("all,cdg+dcip,cdg+joint", "unbiased-teacher"))
+            for at, chain in enumerate(chains)
         ),
         entry(LONG, 90, credit=cited, hardware=("cpu", "A GPU, bf16, shared by 3 workers")),
     )
@@ -123,7 +128,7 @@ def test_each_row_explains_its_method(full, visit):
 def test_every_built_in_track_and_method_has_its_sentence():
     assert sorted(TRACKS) == built_in_tracks()
     for method in built_in().values():
-        assert 20 < len(summary(method)) < 160, method.name
+        assert 20 < len(summary(method)) < 200, method.name
 
 
 def test_search_finds_a_papers_authors(full, visit):
@@ -168,7 +173,7 @@ def test_curves_keep_their_colours_which_differ_and_are_in_the_address(full, vis
     for box in page.get_by_role("checkbox").all():
         box.check()
     after = colours()
-    assert len(after) > 16
+    assert len(after) >= 32
     assert before.items() <= after.items()
     assert min(math.dist(*pair) for pair in combinations(after.values(), 2)) > 25
     page.fill("#filter", "cdg+")

@@ -20,7 +20,8 @@ LEGEND = (
 )
 MEAN_LEGEND = (
     "For the mean over ratios, each seed's scores are averaged first, so only the seeds that have "
-    "every ratio count. Its 95% interval, in brackets, is for test images and seeds together."
+    "every ratio count. Its 95% interval, in brackets, is for the test images and, with two "
+    "seeds or more, for the seeds."
 )
 SHARED_LEGEND = "A time marked shared was measured while other workers used the device."
 PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
