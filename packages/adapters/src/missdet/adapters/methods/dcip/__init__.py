@@ -48,6 +48,7 @@ class Dcip(TwoStage):
     paper="Qiu et al., DCIP (the ablation with λ = 0)",
 )
 def two_stage(run: Run, settings: TwoStage) -> None:
+    """The predictor trains on S2 and then on T1: DCIP without its penalty."""
     dcip(run, Dcip(**vars(settings), lambda_=0.0))
 
 
@@ -58,7 +59,10 @@ def two_stage(run: Run, settings: TwoStage) -> None:
     paper="Qiu et al., Cross-Domain Object Detection with Missing Classes in Target Domain",
 )
 def dcip(run: Run, settings: Dcip) -> None:
-    """Algorithm 1 from line 3; the base method was line 2."""
+    """The predictor trains on S2, and then on T1 with a penalty on forgetting.
+
+    This is Algorithm 1 from line 3; the base method was line 2.
+    """
     predictor = run.detector_as(PredictorDetector).predictor(settings.wide)
     pivot = _theta(predictor).detach().clone()  # the base's parameters, not those after S2
 
