@@ -80,7 +80,7 @@ def test_a_report_has_the_three_figures_and_judges_once(tiny, monkeypatch, capsy
         assert expected in printed
     figures = tiny.out / "report" / "figures"
     assert {file.name for file in figures.glob("*.pdf")} == {
-        f"tiny-plain-test-{name}.pdf" for name in ("counts", "detections-1", "cdg")
+        f"tiny-plain-test-{name}.pdf" for name in ("ratios", "counts", "detections-1", "cdg")
     }
     labels = (figures / "tiny-plain-test-cdg-labels.csv").read_text()
 

@@ -99,7 +99,7 @@ def bench(
         load_track(track),
     )
     choice = MissingChoice.read(loaded, matrix, rule, rule_seed)
-    print_results(results, console, show_classes=choice.rule != "paper")
+    print_results(results, console, show_classes=choice.rule != "paper", out=out, data=data)
     print(f"\nEvery result is in {out / 'results.csv'}.")
     if "pending" in results["status"]:
         print("Some cells are pending. Run this command again to see how far they are.")

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import ceil
-from operator import attrgetter
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -22,6 +21,8 @@ from missdet.bench.finished import Finished, having, scored_cells
 from missdet.bench.hashing import digest
 from missdet.bench.leaderboard.render.page import is_page
 from missdet.bench.report.cdg_claims import Claims, examine, plot_claims
+from missdet.bench.report.ratio_plot import plot_ratios, ratios_caption
+from missdet.bench.report.rows import ResultTable, file_stem, table_of
 from missdet.bench.runs.cell_record import CellRecord
 from missdet.bench.runs.experiment import DataCheck
 from missdet.bench.runs.output import Output
@@ -40,7 +41,6 @@ USUAL_RATIO = 20  # of the DCIP paper's pictures
 USUAL_THRESHOLD = 0.8  # self-training's default, whose module would import torch
 _COLUMNS = 4  # the most methods in one figure, beside the ground truth
 _REMEDY = "Name that run's data with --data, or run missdet bench again."
-_setting = attrgetter("track", "detector", "on", "experiment")
 _FIGURE = re.compile(r"-(test|dev)-(counts|detections-\d+|cdg(-labels|-correlations)?)\.\w+$")
 
 
@@ -71,12 +71,10 @@ def draw_figures(
     if choice.methods:
         cells = [c for name in choice.methods for c in having(cells, "method", name, "--methods")]
     cells = [cell for cell in cells if not cell.overtaken]
-    titles = Counter(setting[:3] for setting in set(map(_setting, cells)))
+    titles = Counter(setting[:3] for setting in set(map(table_of, cells)))
     drawn: dict[str, Path] = {}
-    before_ledgers = is_page(folder.parent / "index.html", own=True)
-    before_ledgers &= not (folder.parent / LEDGER).exists()
-    with OwnFiles(folder, lambda file: before_ledgers and bool(_FIGURE.search(file.name))) as files:
-        for setting, group in groupby(sorted(cells, key=_setting), _setting):
+    with _figure_files(folder) as files:
+        for setting, group in groupby(sorted(cells, key=table_of), table_of):
             named = setting if titles[setting[:3]] > 1 else setting[:3]
             try:
                 figures = _Figures(output, data, _shown(list(group), bool(choice.methods)), named)
@@ -84,16 +82,36 @@ def draw_figures(
             except _NoFiguresError as error:
                 log.warning("No figures of %s: %s", setting[0], error)
                 continue
-            stem = re.sub(r"[^\w-]", "_", "-".join(named))
+            stem = file_stem(named)
             for name, text in figures.tables.items():
                 with files.writing(f"{stem}-{name}.csv") as partial:
                     partial.write_text(text, encoding="utf-8")
             for name, figure, caption in made:
-                for ending in {".png", suffix}:
-                    with files.writing(f"{stem}-{name}{ending}") as partial:
-                        write_figure(figure, partial, ending)
-                drawn[caption] = folder / f"{stem}-{name}.png"
+                drawn[caption] = _save(files, f"{stem}-{name}", figure, suffix)
     return drawn
+
+
+def draw_ratios(tables: Sequence[ResultTable], folder: Path, suffix: str) -> dict[str, Path]:
+    """As `draw_figures`, with AP50 over the ratio for each table that has several."""
+    with _figure_files(folder) as files:
+        return {
+            ratios_caption(table): _save(files, f"{table.stem}-ratios", plot_ratios(table), suffix)
+            for table in tables
+            if len(table.splits) > 1
+        }
+
+
+def _figure_files(folder: Path) -> OwnFiles:
+    before_ledgers = is_page(folder.parent / "index.html", own=True)
+    before_ledgers &= not (folder.parent / LEDGER).exists()
+    return OwnFiles(folder, lambda file: before_ledgers and bool(_FIGURE.search(file.name)))
+
+
+def _save(files: OwnFiles, name: str, figure: Figure, suffix: str) -> Path:
+    for ending in {".png", suffix}:
+        with files.writing(f"{name}{ending}") as partial:
+            write_figure(figure, partial, ending)
+    return files.folder / f"{name}.png"
 
 
 class _NoFiguresError(Exception):

@@ -1,6 +1,7 @@
 """Results on the terminal: methods down, ratios across, and all / kept / missing in each cell."""
 
 from collections.abc import Callable
+from pathlib import Path
 from statistics import fmean
 
 import polars as pl
@@ -50,8 +51,17 @@ def _table(results: pl.DataFrame, columns: list[list[int]]) -> Table:
     return table
 
 
-def print_results(results: pl.DataFrame, console: Console, show_classes: bool = False) -> None:
-    """One command's results. Ratios that do not fit the terminal go into a further table."""
+def print_results(
+    results: pl.DataFrame,
+    console: Console,
+    show_classes: bool = False,
+    out: Path | None = None,
+    data: Path | None = None,
+) -> None:
+    """One command's results. Ratios that do not fit the terminal go into a further table.
+
+    With their output folder and data, the mean over ratios and a dev sweep's best setting follow.
+    """
     title = "{track}, {detector}: AP50 in percent on {on}, protocol {protocol}"
     console.print(title.format(**results.row(0, named=True)))
     same = results.group_by("missing_classes", maintain_order=True)
@@ -66,6 +76,11 @@ def print_results(results: pl.DataFrame, console: Console, show_classes: bool = 
             count -= 1
         console.print("", _table(results, columns[:count]), sep="\n")
         columns = columns[count:]
+    if out and (results["missing_classes"].n_unique() > 1 or results["on"][0] == "dev"):
+        from missdet.bench.report.summary import bench_summary  # its statistics load scipy
+
+        for text in bench_summary(results, out, data):
+            console.print(f"\n{text}", soft_wrap=True)
     if show_classes:
         console.print()
         for ratio, names in results["missing", "missing_classes"].unique().sort("missing").rows():
