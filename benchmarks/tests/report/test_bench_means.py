@@ -27,7 +27,7 @@ def test_the_mean_is_over_this_commands_whole_seeds(runs):
     runs.add("b", 0.6)
     runs.add("b", 0, ratios=[50], seeds=[1], status="failed")
     text = printed(runs, lambda cell: cell.missing < 75 and cell.seed < 3)
-    assert "Mean over miss25,miss50" in text
+    assert "Mean over miss25, miss50" in text
     figures = re.findall(r"([\d.]+) \[([\d.]+), ([\d.]+)\]", mean_line(text, "a"))
     for (mean, low, high), score in zip(figures, ("", "_kept", "_missing"), strict=True):
         assert mean == f"{runs.mean('a', f'AP50{score}'):.1f}"
@@ -37,10 +37,10 @@ def test_the_mean_is_over_this_commands_whole_seeds(runs):
 
 def sweep(runs, on):
     """x=1 is best at miss25 alone, x=2 on the mean, and x=3 would be but for a lost run."""
-    runs.add("a", lambda ratio, seed: 0.9 if ratio == 25 else 0.1, on=on, settings="a.x=1")
-    runs.add("a", 1, on=on, settings="a.x=3")
-    runs.add("a", 0, [50], [2], on=on, settings="a.x=3", status="diverged")
-    runs.add("a", 0.7, on=on, settings="a.x=2")
+    runs.add("a", lambda ratio, seed: 0.9 if ratio == 25 else 0.1, on=on, settings="a.w=0 a.x=1")
+    runs.add("a", 1, on=on, settings="a.w=0 a.x=3")
+    runs.add("a", 0, [50], [2], on=on, settings="a.w=0 a.x=3", status="diverged")
+    runs.add("a", 0.7, on=on, settings="a.w=0 a.x=2")
     runs.add("b", 0.95, on=on)
 
 

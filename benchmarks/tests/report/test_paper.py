@@ -59,11 +59,15 @@ def test_the_papers_figures_are_the_pages(rows, missdet):
     ours = pl.read_csv(PAPER / "digits-plain-test-means.csv").drop_nulls("AP50")
     page = pl.read_csv("out/report/tables.csv", infer_schema=False)
     assert "lacks runs at miss50" in TEX.read_text()
-    assert len(ours) == 3 * len(page) == 3 * (5 * 3 + 2)
+    assert len(ours) == 3 * (5 * 3 + 2)
     for line in ours.to_dicts():
         score = "AP50" if line["classes"] == "all" else f"AP50_{line['classes']}"
-        same = page.filter(method=line["method"], missing=line["ratio"].removeprefix("miss"))
-        theirs = [float(same[score + end].item()) for end in ("", "_low", "_high")]
+        same = page.filter(method=line["method"])
+        if line["ratio"] == "mean":
+            score = f"mean_{score}"
+        else:
+            same = same.filter(missing=line["ratio"].removeprefix("miss"))
+        theirs = [float(same[score + end][0]) for end in ("", "_low", "_high")]
         assert [line["AP50"], line["low"], line["high"]] == pytest.approx(theirs, abs=0.006)
 
 

@@ -31,15 +31,15 @@ def _verdict(sweep: ResultTable) -> str:
     if ranked:
         best, mean = ranked[0]
         lines = [
-            f"Best setting of {method} on dev: {_setting(best)}",
+            f"Best setting of {method} on dev: {_setting(sweep, best)}",
             f"AP50 over all classes is {figure_text(mean)} at {sweep.ratios_text}, n={len(seeds)}.",
         ]
         for second, _ in ranked[1:2]:
             lead = differences(sweep, second, best).figures["all"]
-            lines.append(f"It leads {_setting(second)} by {figure_text(lead, signed=True)}.")
-    lines += [f"Left out: {_setting(row)}, with {sweep.trouble(row)}." for row in lost]
+            lines.append(f"It leads {_setting(sweep, second)} by {figure_text(lead, signed=True)}.")
+    lines += [f"Left out: {_setting(sweep, row)}, with {sweep.trouble(row)}." for row in lost]
     return "\n  ".join(lines)
 
 
-def _setting(row: Series) -> str:
-    return row.first.settings or "no --set"
+def _setting(sweep: ResultTable, row: Series) -> str:
+    return sweep.own_settings(row) or "the default"

@@ -9,7 +9,7 @@ from missdet.adapters.declaration import Access
 from missdet.bench.leaderboard.intervals import SeedMean
 from missdet.bench.leaderboard.series import Series
 from missdet.bench.report.means import GROUPS, Means, differences, figure_text, row_means
-from missdet.bench.report.rows import MEAN, ResultTable, row_label, row_name
+from missdet.bench.report.rows import MEAN, ResultTable, row_name
 from missdet.evalkit.tables import escaped
 
 _SEES: dict[Access, str] = {
@@ -56,7 +56,7 @@ def latex_table(paper: PaperTable) -> str:
         rf"\label{{tab:{re.sub(r'[^A-Za-z0-9-]', '-', table.stem)}}}",
         r"\small\setlength{\tabcolsep}{3pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{lr{'r' * width * len(heads)}}}",
+        rf"\begin{{tabular}}{{lr{'r' * width * (len(heads) - 1)}{'l' * width}}}",
         r"\toprule",
         *body,
         r"\bottomrule",
@@ -78,13 +78,15 @@ def _group(paper: PaperTable, rows: list[Series], parts: list[ResultTable]) -> I
     ranked = [means for row, means in zip(rows, found, strict=True) if not row.out_of_date]
     best = [_best(column) for column in zip(*ranked, strict=True)]
     for row, means in zip(rows, found, strict=True):
-        name = _tex(row_label(row)) + (r"$^\dagger$" if row_name(row) in paper.pretraining else "")
+        name = _tex(paper.results.label(row)) + (
+            r"$^\dagger$" if row_name(row) in paper.pretraining else ""
+        )
         bold = best if len(ranked) > 1 and not row.out_of_date else [{}] * len(parts)
         yield _line(name, *_cells(means, bold))
         if paper.baseline and row is not paper.baseline:
             changes = [differences(part, paper.baseline, row) for part in parts]
             cells = _cells(changes, [{}] * len(parts), signed=True)
-            yield _line(*(rf"{{\footnotesize {cell}}}" for cell in [r"\quad$\Delta$", *cells]))
+            yield _line(r"\quad$\Delta$", *cells)
 
 
 def _best(column: Sequence[Means]) -> dict[str, float]:
@@ -132,7 +134,7 @@ def _caption(paper: PaperTable) -> str:
         "those that are missing.",
     ]
     if len(table.mean.splits) > 1:
-        ratios = ", ".join(f"miss{ratio}" for ratio in table.mean.splits)
+        ratios = table.mean.ratios_text.replace("..", " to miss")
         sentences.append(f"Mean is over {ratios}, within each seed that has all of them.")
     sentences += [
         "Brackets hold a 95% interval over the scored images and, with n above 1, the seeds.",
@@ -140,10 +142,12 @@ def _caption(paper: PaperTable) -> str:
     ]
     text = _tex(" ".join(sentences))
     text = re.sub(r"(?<=over )n(?= training)|(?<=with )n(?= above)", "$n$", text)
+    if common := table.common_settings:
+        text += f" Every row has {_tex(', '.join(common))}."
     if baseline:
-        text += rf" $\Delta$ is the difference from {_tex(row_label(baseline))}, paired by seed."
+        text += rf" $\Delta$ is the difference from {_tex(table.label(baseline))}, paired by seed."
     if any(table.gaps(row) for row in table.rows):
-        gaps = "; ".join(f"{row_label(r)}: {table.gaps(r)}" for r in table.rows if table.gaps(r))
+        gaps = "; ".join(f"{table.label(r)}: {table.gaps(r)}" for r in table.rows if table.gaps(r))
         text += f" A raised number is a lower $n$, and a dash is no score ({_tex(gaps)})."
     if other := sorted(set(paper.pretraining.values())):
         text += rf" $^\dagger$Has other pretraining than the rest: {_tex('; '.join(other))}."

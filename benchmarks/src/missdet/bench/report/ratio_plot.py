@@ -5,7 +5,7 @@ import math
 from matplotlib.figure import Figure
 
 from missdet.bench.report.means import GROUPS, row_means
-from missdet.bench.report.rows import ResultTable, row_label
+from missdet.bench.report.rows import ResultTable
 from missdet.evalkit.figures import COLOURS, literal, tidy
 
 MOST_ROWS = 24
@@ -16,7 +16,7 @@ _DASHES = {"source": ":", "unlabelled": "--", "labelled": "-", "oracle": "-."}
 def plot_ratios(table: ResultTable) -> Figure:
     """A line for each row, with a bar for each 95% interval and a gap where it has no score."""
     rows, ratios = table.rows[:MOST_ROWS], list(table.splits)
-    labels = [f" {literal(row_label(row), 70)}" for row in rows]  # a leading _ would hide one
+    labels = [f" {literal(table.label(row), 70)}" for row in rows]  # a leading _ would hide one
     columns = max(1, min(4, 130 // (max(map(len, labels)) + 8)))
     figure = Figure((9, 3 + 0.18 * math.ceil(len(rows) / columns)), layout="constrained")
     panels = dict(

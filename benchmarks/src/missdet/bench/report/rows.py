@@ -67,7 +67,22 @@ class ResultTable:
 
     @property
     def ratios_text(self) -> str:
-        return matrix_text(list(self.splits))
+        return matrix_text(list(self.splits)).replace(",", ", ")
+
+    @cached_property
+    def common_settings(self) -> list[str]:
+        """What --set changed for every row."""
+        each = [row.first.settings.split() for row in self.rows]
+        return [change for change in each[0] if all(change in own for own in each)]
+
+    def own_settings(self, row: Series) -> str:
+        return " ".join(c for c in row.first.settings.split() if c not in self.common_settings)
+
+    def label(self, row: Series) -> str:
+        """With the settings that tell it from the other rows."""
+        own = self.own_settings(row)
+        name = f"{row.first.method} ({own})" if own else row.first.method
+        return f"{name}, out of date" if row.out_of_date else name
 
     def cells(self, row: Series, ratio: int) -> dict[int, CellRecord]:
         """A row's cells on that ratio's split, by seed."""
@@ -166,10 +181,6 @@ def row_name(row: Series) -> str:
     """As `ResultTable.row` takes it."""
     method, settings = row.first.method, row.first.settings
     return f"{method} ({settings})" if settings else method
-
-
-def row_label(row: Series) -> str:
-    return f"{row_name(row)}, out of date" if row.out_of_date else row_name(row)
 
 
 def no_such_row(name: str, tables: Iterable[ResultTable]) -> InputError:

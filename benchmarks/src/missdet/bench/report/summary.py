@@ -15,7 +15,7 @@ from missdet.bench.report.best_setting import best_settings
 from missdet.bench.report.comparison import Comparison
 from missdet.bench.report.means import GROUPS, Means, differences, figure_text, row_means
 from missdet.bench.report.measuring import Measurer
-from missdet.bench.report.rows import MEAN, ResultTable, row_label
+from missdet.bench.report.rows import MEAN, ResultTable
 from missdet.bench.runs.results import readable_records
 from missdet.evalkit.tables import format_table
 
@@ -56,15 +56,20 @@ def _without_repeating_the_datas_warnings() -> Iterator[None]:
 
 
 def report_summary(table: ResultTable, baseline: Series | None) -> list[str]:
-    texts = [f"{table.title}\n{_means_text(table.mean)}"]
+    texts = [f"{_heading(table)}\n{_means_text(table.mean)}"]
     if baseline and (others := [row for row in table.rows if row is not baseline]):
         found = [differences(table.mean, baseline, row) for row in others]
-        text = f"Minus {row_label(baseline)}, paired by seed:\n\n"
+        text = f"Minus {table.label(baseline)}, paired by seed:\n\n"
         text += _rows_text(table.mean, others, found, signed=True)
         if any(len(each.seeds) == 1 for each in found):
             text += f"\n{_ONE_SEED}, so its difference has no interval."
         texts.append(text)
     return texts + best_settings(table)
+
+
+def _heading(table: ResultTable) -> str:
+    common = " ".join(table.common_settings)
+    return f"{table.title}, with {common}" if common else table.title
 
 
 def _means_text(table: ResultTable) -> str:
@@ -82,7 +87,7 @@ def _rows_text(
 ) -> str:
     return _text(
         [
-            {"method": row_label(row)}
+            {"method": table.label(row)}
             | {name: figure_text(figure, signed) for name, figure in means.figures.items()}
             | {"n": ", ".join(filter(None, [str(len(means.seeds)), table.gaps(row)]))}
             for row, means in zip(rows, found, strict=True)
@@ -110,8 +115,8 @@ def comparison_text(comparison: Comparison) -> str:
     if 1 in table["n"]:
         notes.append(f"{_ONE_SEED}, so n=1 has no interval. Run both with --seeds 0..2.")
     blocks = [
-        f"{row_label(comparison.candidate)} minus {row_label(comparison.baseline)}\n"
-        f"{results.title}: points of AP50, paired by seed, with the 95% interval",
+        f"{results.label(comparison.candidate)} minus {results.label(comparison.baseline)}\n"
+        f"{_heading(results)}\nPoints of AP50, paired by seed, with the 95% interval",
         _text(means),
         f"Each class, {'as the mean over' if several else 'at'} {results.mean.ratios_text}:",
         _text(classes),
