@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from missdet.bench.leaderboard.series import Series
 from missdet.bench.report.comparison import compare
 from missdet.bench.report.measuring import Measurer
 from missdet.bench.report.paper import paper_tables
@@ -88,6 +89,15 @@ def test_any_row_can_be_the_baseline(rows, missdet):
     assert "--baseline: There is no row 'typo'" in missdet("report", "out", "--baseline", "typo")[0]
 
 
+def test_a_baseline_that_was_swept_on_dev_still_serves_on_test(rows, missdet):
+    for settings in "steady.x=1", "steady.x=2":
+        rows.add("steady", 0.5, [25], [0], on="dev", settings=settings)
+    assert missdet("report", "out", "--baseline", "steady")[0] == 0
+    [file] = PAPER.glob("*-differences.csv")
+    assert set(pl.read_csv(file)["minus"]) == {"steady"}
+    assert "several rows" in missdet("report", "out", "--baseline", "steady", "--on", "dev")[0]
+
+
 def test_a_lost_run_is_marked_and_an_old_row_is_left_out(runs, missdet, caplog):
     runs.add("a", 0.9, seeds=[3])
     runs.add("a", 0.5, versions=("second",))
@@ -100,6 +110,14 @@ def test_a_lost_run_is_marked_and_an_old_row_is_left_out(runs, missdet, caplog):
     assert "\nb & " not in text
     assert "miss25" not in text
     assert "Only the page shows an old a" in caplog.text
+
+
+def test_a_row_with_other_pretraining_says_so(rows, missdet, monkeypatch):
+    named = {"steady": "none; big_vit"}
+    monkeypatch.setattr(Series, "_pretraining", lambda row: named.get(row.first.method, "none"))
+    missdet("report", "out")
+    assert re.findall(r"^(\w+)\$\^\\dagger", TEX.read_text(), re.MULTILINE) == ["steady"]
+    assert r"than the rest: none; big\_vit." in TEX.read_text()
 
 
 def test_an_edited_table_stays(rows, missdet):

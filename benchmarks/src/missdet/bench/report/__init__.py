@@ -1,1 +1,1 @@
-"""Showing a run: the terminal's table, the page and the papers' figures."""
+"""Showing a run: the terminal's tables, comparisons, the page, and LaTeX and figures."""

@@ -48,15 +48,17 @@ def latex_table(paper: PaperTable) -> str:
             _line(rf"\multicolumn{{{2 + width * len(heads)}}}{{l}}{{\emph{{{_SEES[access]}}}}}")
         ]
         body += _group(paper, list(rows), list(columns.values()))
+    # The last columns have intervals of many widths, so their figures line up on the left.
+    layout = r"@{\quad}".join(["lr", *["r" * width] * (len(heads) - 1), "l" * width])
     lines = [
         r"% Needs \usepackage{booktabs} and \usepackage{graphicx}.",
         r"\begin{table*}[t]",
         r"\centering",
         rf"\caption{{{_caption(paper)}}}",
         rf"\label{{tab:{re.sub(r'[^A-Za-z0-9-]', '-', table.stem)}}}",
-        r"\small\setlength{\tabcolsep}{3pt}",
+        r"\smallskip\small\setlength{\tabcolsep}{3pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{lr{'r' * width * (len(heads) - 1)}{'l' * width}}}",
+        rf"\begin{{tabular}}{{{layout}}}",
         r"\toprule",
         *body,
         r"\bottomrule",

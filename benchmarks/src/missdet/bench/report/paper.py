@@ -40,11 +40,8 @@ def paper_tables(
             log.warning("Only the page shows an old %s: %s.", row_name(row), row.first.overtaken)
         if rows := [row for row in table.rows if not row.first.overtaken]:
             tables.append(replace(table, rows=rows))
-    if baseline is not None and not any(table.named(baseline) for table in tables):
-        raise InputError(f"--baseline: {no_such_row(baseline, tables)}")
     papers = []
-    for table in tables:
-        base = table.row(baseline) if baseline and table.named(baseline) else None
+    for table, base in zip(tables, _baselines(tables, baseline), strict=True):
         named = [
             row for name in dict.fromkeys(methods) for row in table.rows if row.first.method == name
         ]
@@ -70,6 +67,17 @@ def paper_tables(
     return papers
 
 
+def _baselines(tables: list[ResultTable], name: str | None) -> list[Series | None]:
+    """Each table's row of that name. It need not be in all: on dev, it may have been swept."""
+    found = [[] if name is None else table.named(name) for table in tables]
+    if name is not None and not any(len(rows) == 1 for rows in found):
+        for table, rows in zip(tables, found, strict=True):
+            if rows:
+                table.row(name)  # which refuses, and lists them
+        raise InputError(f"--baseline: {no_such_row(name, tables)}")
+    return [rows[0] if len(rows) == 1 else None for rows in found]
+
+
 def write_paper_files(papers: Sequence[PaperTable], folder: Path) -> dict[str, Path]:
     """The files, by what each holds."""
     made = [file for paper in papers for file in _files(paper)]
@@ -92,7 +100,7 @@ def _files(paper: PaperTable) -> Iterator[tuple[str, str, str]]:
     )
     if baseline and (others := [row for row in table.rows if row is not baseline]):
         each = [
-            pl.DataFrame([_key(row)]).join(
+            pl.DataFrame([_key(row) | {"minus": row_name(baseline)}]).join(
                 Comparison(table, baseline, row).table, how="cross", maintain_order="right"
             )
             for row in others
