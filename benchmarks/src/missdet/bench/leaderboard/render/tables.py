@@ -20,7 +20,8 @@ LEGEND = (
 )
 MEAN_LEGEND = (
     "For the mean over ratios, each seed's scores are averaged first, so only the seeds that have "
-    "every ratio count. Its 95% interval, in brackets, is for test images and seeds together."
+    "every ratio count. Its 95% interval, in brackets, is for the test images and, with two "
+    "seeds or more, for the seeds."
 )
 SHARED_LEGEND = "A time marked shared was measured while other workers used the device."
 PREAMBLE = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
@@ -171,8 +172,8 @@ def _joined(ratios: Sequence[int]) -> str:
 
 
 def _with_intervals(result: Result | None) -> dict[str, SeedMean | None]:
-    scores = {score: result and result.scores[score] for score in MEANS}
-    return scores | {f"{score}_gain": result and result.gains[score] for score in MEANS}
+    scores = {score: result.scores[score] if result else None for score in MEANS}
+    return scores | {f"{score}_gain": result.gains[score] if result else None for score in MEANS}
 
 
 def _over_ratios(board: Board, row: Row) -> dict[str, object]:
