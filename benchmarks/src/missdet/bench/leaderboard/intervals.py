@@ -8,7 +8,6 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from missdet.bench.leaderboard.entry import EntryRun, pack, unpack
 from missdet.evalkit.intervals import interval, standard_deviation
@@ -45,6 +44,8 @@ class SeedScores:
         """Student's t times the standard error."""
         if (spread := self.spread) is None:
             return 0
+        from scipy.special import stdtrit  # slow to load, and one seed does without
+
         return float(stdtrit(len(self.values) - 1, 0.975)) * spread / math.sqrt(len(self.values))
 
 
