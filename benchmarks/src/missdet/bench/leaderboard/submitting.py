@@ -27,12 +27,11 @@ from missdet.bench.leaderboard.packing import pack_detections, unpack_detections
 from missdet.bench.leaderboard.scoring import Measured, measure, with_scores
 from missdet.bench.leaderboard.series import Series
 from missdet.bench.leaderboard.track_reference import TrackReference
-from missdet.bench.methods.catalogue import YIELDING
 from missdet.bench.methods.discovery import declared_in
 from missdet.bench.runs.experiment import DataCheck
 from missdet.bench.runs.output import Output
 from missdet.bench.runs.results import stored_detections
-from missdet.bench.tracks.track import load_track
+from missdet.bench.tracks.track import YIELDING, load_track
 from missdet.splits import InputError
 from missdet.splits.errors import some
 from missdet.splits.text import read_bytes

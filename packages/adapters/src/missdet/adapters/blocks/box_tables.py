@@ -37,4 +37,6 @@ def labelled_by(table: BoxTable, images: ImageSet, keep_empty: bool = False) -> 
     starts = owners.searchsorted(places)
     columns = table["xyxy"], table["label"], table.get("weight", torch.ones(len(table["label"])))
     objects = zip(*(np.split(column.numpy(), starts)[1:] for column in columns), strict=True)
-    return ImageSet([images.pictures[at] for at in places], [Objects(*each) for each in objects])
+    return ImageSet(
+        [images.pictures[at] for at in places.tolist()], [Objects(*each) for each in objects]
+    )
