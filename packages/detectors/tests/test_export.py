@@ -8,9 +8,10 @@ import torch
 from PIL import ExifTags, Image
 from safetensors.torch import save_file
 
-from missdet.detectors.batches import Images
+from missdet.detectors.batches import Features, Images
 from missdet.detectors.build import build
 from missdet.detectors.export import checking, formats
+from missdet.detectors.ops import roi_align as pooling
 from missdet.detectors.ops.resizing import scaled_size
 from missdet.detectors.settings import DETECTORS, Sizing
 from missdet.detectors.trained import Found, TrainedDetector, load
@@ -108,6 +109,17 @@ def test_no_object_gives_empty_outputs_and_the_check_still_has_something_to_comp
 def test_the_check_notices_a_wrong_file(spoil):
     trained = untrained("plain")
     assert not checking.agreement(trained, lambda image: spoil(trained(image)), []).holds
+
+
+def test_an_export_pools_each_box_from_its_own_level(monkeypatch):
+    torch.manual_seed(0)
+    strides, maps = (4, 8, 16, 32), [torch.randn(1, 3, 160 >> n, 176 >> n) for n in range(5)]
+    corners, sides = torch.rand(1, 40, 2) * 300 - 20, torch.linspace(2, 600, 40)[None, :, None]
+    boxes = torch.cat([corners, corners + sides], -1)
+    assert pooling._levels(boxes, strides).unique().tolist() == [0, 1, 2, 3]
+    expected = pooling.roi_align(Features([], maps, boxes[:, 0, :2]), boxes, strides, 7)
+    monkeypatch.setattr(pooling, "_GATHERED_VALUES", 5000)  # several parts, and a short last one
+    torch.testing.assert_close(pooling._exported_roi_align(maps, boxes, strides, 7), expected)
 
 
 @pytest.fixture

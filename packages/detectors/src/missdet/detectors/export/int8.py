@@ -17,18 +17,8 @@ _LAYERS = {"Conv", "Gemm", "MatMul"}
 _JOINTS = {"Relu", "Add", "MaxPool", "Resize"}  # in int8 too, or each would convert there and back
 # What hidden features pass through, unlike scores and boxes.
 _CARRIERS = _JOINTS | {
-    *(
-        "Concat",
-        "MatMul",
-        "Mul",
-        "ReduceMean",
-        "Reshape",
-        "RoiAlign",
-        "ScatterND",
-        "Sigmoid",
-        "Slice",
-    ),
-    *("Split", "Transpose", "Unsqueeze"),
+    *("Concat", "Gather", "MatMul", "Mul", "ReduceMean", "Reshape", "RoiAlign"),
+    *("Sigmoid", "Slice", "Split", "Transpose", "Unsqueeze"),
 }
 
 
@@ -45,11 +35,15 @@ def quantise(file: Path, images: Iterable[Tensor]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         folded, result = Path(folder, "folded.onnx"), Path(folder, "int8.onnx")
         quantization.quant_pre_process(file, folded, skip_symbolic_shape=True)
+        graph = onnx.load(folded).graph
+        hidden = hidden_nodes(graph)
         quantization.quantize_static(
             folded,
             result,
             _Images(images),
-            nodes_to_quantize=hidden_nodes(onnx.load(folded).graph),
+            nodes_to_quantize=hidden,
+            # It finds ranges by kind of node, and by default for nearly every kind.
+            op_types_to_quantize=sorted({n.op_type for n in graph.node if n.name in hidden}),
             per_channel=True,
             reduce_range=True,  # with all 8 bits, sums saturate on x86 CPUs without VNNI
             activation_type=quantization.QuantType.QUInt8,

@@ -4,7 +4,7 @@ Both are sparse linear maps of the cells, so both run as `embedding_bag`, forwar
 on channels-last features in any precision.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -20,6 +20,7 @@ _POINTS = 2  # sampling points along each side of a bin
 # On one map up to this size a dense product beats the sparse one, and by far on tensor cores.
 _DENSE_CELLS, _TENSOR_CORE_CELLS = 400, 4096
 _SEPARABLE_VALUES = 2**17  # for each column of the map, between an export's two products
+_GATHERED_VALUES, _MOST_GATHERS = 2**21, 100  # each look-up adds nodes to an export's graph
 
 
 class _Mix(torch.autograd.Function):
@@ -101,13 +102,20 @@ def roi_align(features: Features, boxes: Tensor, strides: tuple[int, ...], bins:
     most = _TENSOR_CORE_CELLS if cells.is_cuda and cells.dtype == torch.bfloat16 else _DENSE_CELLS
     if len(strides) == 1 and cells.shape[1] <= most:
         return _dense_roi_align(cells, boxes / strides[0], features.maps[0].shape[2:], bins)
+    return _mix(cells, *_bags(boxes, strides, _layout(features), bins))
+
+
+def _bags(
+    boxes: Tensor, strides: tuple[int, ...], layout: Iterable[Tensor], bins: int
+) -> tuple[Tensor, Tensor]:
+    """The cells that each bin reads and their weights: [B, R, bins, bins, taps]."""
     level = _levels(boxes, strides)[..., None]
-    height, width, start = (values[level] for values in _layout(features))
+    height, width, start = (values[level] for values in layout)
     x1, y1, x2, y2 = (boxes / constant(strides, boxes.device)[level]).split(1, -1)
     (y, down), (x, across) = _taps(y1, y2, height, bins), _taps(x1, x2, width, bins)
     row = start[..., None] + y * width[..., None]
     index = row[:, :, :, None, :, None] + x[:, :, None, :, None, :]
-    return _mix(cells, index.flatten(-2), _outer(down, across))
+    return index.flatten(-2), _outer(down, across)
 
 
 def _levels(boxes: Tensor, strides: tuple[int, ...]) -> Tensor:
@@ -118,23 +126,35 @@ def _levels(boxes: Tensor, strides: tuple[int, ...]) -> Tensor:
 def _exported_roi_align(
     maps: list[Tensor], boxes: Tensor, strides: tuple[int, ...], bins: int
 ) -> Tensor:
-    """For one image, through torchvision's operator, which every runtime has but runs slowly."""
-    if len(strides) == 1 and boxes.shape[1] * bins * maps[0].shape[1] <= _SEPARABLE_VALUES:
+    """For one image. Every runtime has torchvision's operator, but runs it slowly."""
+    if len(strides) > 1:
+        return _gathered_roi_align(maps[: len(strides)], boxes, strides, bins)
+    if boxes.shape[1] * bins * maps[0].shape[1] <= _SEPARABLE_VALUES:
         return _separable_roi_align(maps[0][0], boxes / strides[0], bins)
-    regions, levels = F.pad(boxes[0], (1, 0)), _levels(boxes[0], strides)
-
-    def pool(level: int, chosen: Tensor) -> Tensor:
-        return torch.ops.torchvision.roi_align(
-            maps[level].contiguous(), chosen, 1 / strides[level], bins, bins, _POINTS, True
-        )
-
-    if len(strides) == 1:
-        return pool(0, regions).permute(0, 2, 3, 1)[None]
-    pooled = regions.new_zeros(len(regions), maps[0].shape[1], bins, bins)
-    for level in range(len(strides)):
-        places = (levels == level).nonzero()[:, 0]
-        pooled = pooled.index_put((places,), pool(level, regions[places]))
+    pooled = torch.ops.torchvision.roi_align(
+        maps[0].contiguous(), F.pad(boxes[0], (1, 0)), 1 / strides[0], bins, bins, _POINTS, True
+    )
     return pooled.permute(0, 2, 3, 1)[None]
+
+
+def _gathered_roi_align(
+    maps: list[Tensor], boxes: Tensor, strides: tuple[int, ...], bins: int
+) -> Tensor:
+    """`embedding_bag` as look-ups and products, on as many bins at once as a cache holds."""
+    cells = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in maps])
+    heights, widths = (  # in a way that leaves them symbolic
+        torch.cat([boxes.new_full((1,), level.shape[axis], dtype=torch.long) for level in maps])
+        for axis in (2, 3)
+    )
+    starts = (heights * widths).cumsum(0) - heights * widths
+    index, weights = _bags(boxes, strides, (heights, widths, starts), bins)
+    taps, channels = index.shape[-1], cells.shape[1]
+    step = max(_GATHERED_VALUES // (taps * channels), index.numel() // (taps * _MOST_GATHERS))
+    parts = zip(
+        index.view(-1, taps).split(step), weights.view(-1, 1, taps).split(step), strict=True
+    )
+    pooled = torch.cat([torch.bmm(shares, F.embedding(rows, cells)) for rows, shares in parts])
+    return pooled.view(*boxes.shape[:2], bins, bins, channels)
 
 
 def _outer(down: Tensor, across: Tensor) -> Tensor:
