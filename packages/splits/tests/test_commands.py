@@ -77,3 +77,14 @@ def test_help_imports_nothing_heavy():
     assert "typer" in imported
     assert imported.isdisjoint({"polars", "numpy", "PIL", "lxml", "torch"})
     assert "--missing" in done.stdout
+
+
+def test_a_command_seldom_searches_for_garbage(tmp_path):
+    code = (
+        "import gc, sys; from missdet.splits.cli import main; gc.collect();"
+        "gc.callbacks.append(lambda phase, _: print('gc', phase, file=sys.stderr)); main()"
+    )
+    command = [sys.executable, "-c", code, "check", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "is not a dataset" in done.stderr
+    assert done.stderr.count("gc start") < 10  # Python's default gives some hundreds
