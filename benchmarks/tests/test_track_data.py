@@ -19,7 +19,7 @@ from missdet.bench.matrix import plan_matrix
 from missdet.bench.plan import Request
 from missdet.bench.synthetic import cartoon
 from missdet.bench.tracks.track import load_track
-from missdet.splits import InputError, read, split, write
+from missdet.splits import InputError, read, split, voc, write
 
 PAGE = (Path(__file__).parents[2] / "docs" / "tracks.md").read_text(encoding="utf-8")
 
@@ -156,3 +156,19 @@ def test_an_export_numbers_the_classes_alike_in_every_set(tiny):
     export(load_track(str(tiny.track)), tiny.root, tiny.out, "miss25")
     for folder in "miss25/S1", "miss25/T1", "test":
         assert read(tiny.out / folder).category_ids == {"0": 1, "1": 2, "2": 3, "3": 4}
+
+
+def test_a_tracks_splits_share_their_parsed_files_and_no_header_is_read_twice(tiny, monkeypatch):
+    for part, name in ("source", "train"), ("target", "val"), ("test", "test"):
+        (tiny.root / "voc").mkdir(exist_ok=True)
+        (tiny.root / part).rename(tiny.root / "voc" / name)
+        tiny.track.write_text(tiny.track.read_text().replace(f'["{part}"]', f'["voc@{name}"]'))
+    add(tiny, "source", "reduced = true")
+    Image.open(small := tiny.root / "voc/train/source00.png").resize((32, 16)).save(small)
+    track = load_track(str(tiny.track))
+    check(track, tiny.root)  # which fills the cache of thumbnails
+    files, parse, open_image = [], voc.read_xml, Image.open
+    monkeypatch.setattr(voc, "read_xml", lambda file: files.append(file) or parse(file))
+    monkeypatch.setattr(Image, "open", lambda file: files.append(file) or open_image(file))
+    check(track, tiny.root)
+    assert sorted(files) == sorted(map(str, tiny.root.glob("voc/*/*")))

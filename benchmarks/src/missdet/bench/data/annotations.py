@@ -14,6 +14,7 @@ from missdet.bench.files.parquet import read_parquet, whole_parquet, write_parqu
 from missdet.bench.hashing import digest
 from missdet.splits import Dataset, InputError, cityscapes, read
 from missdet.splits.image_folders import read_images
+from missdet.splits.layout import Parsed
 from missdet.splits.reading import NotADatasetError, image_folder, locate, within
 
 
@@ -47,6 +48,7 @@ class Lists:
         self.root, self.store = root, store
         self.datasets: dict[str, Dataset] = {}
         self.to_store: dict[str, Stored] = {}  # nothing is written here, for the sake of dry runs
+        self._parsed: Parsed = {}
 
     def read(self, file: str) -> Dataset:
         if file not in self.datasets:
@@ -59,7 +61,7 @@ class Lists:
         path, split = locate(spec := within(self.root, file))
         if self.store is None or image_folder(spec) or not (path / "gtFine").is_dir():
             try:
-                return read(spec)
+                return read(spec, parsed=self._parsed)
             except NotADatasetError:
                 if split is None and path.is_dir() and (bare := read_images(path, LEDGER)):
                     return bare

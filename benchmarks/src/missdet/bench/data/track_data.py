@@ -149,13 +149,16 @@ def _examined(name: str, dataset: Dataset, reduced: bool, index: FileIndex) -> p
     sides = ("width", "height")
     images = images.with_columns(pl.col(side).fill_null(pl.col(f"real_{side}")) for side in sides)
     differ = pl.any_horizontal(pl.col(side) != pl.col(f"real_{side}") for side in sides)
-    wrong = wrong_sizes(dataset.subset(images.filter(differ)["id"]))
+    differing = images.filter(differ)
+    real = differing.select("path", pl.col("real_width", "real_height").cast(pl.Int64))
+    sizes = {path: (width, height) for path, width, height in real.iter_rows()}
+    wrong = wrong_sizes(dataset.subset(differing["id"]), sizes.__getitem__)
     for row in wrong.filter(~(pl.col("reduced") & reduced)).iter_rows(named=True):
         hint = "reduced = true" if row["reduced"] else f'leave_out = ["{row["id"]}"]'
-        sizes = (
+        fault = (
             "{path} is {file_width}x{file_height}, but its annotation states {width:g}x{height:g}"
         )
         raise WrongSizeError(
-            f"{sizes.format(**row)}. Correct one of the two", f"{hint} in [{name}]"
+            f"{fault.format(**row)}. Correct one of the two", f"{hint} in [{name}]"
         )
     return images

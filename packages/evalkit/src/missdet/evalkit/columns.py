@@ -1,7 +1,10 @@
 """What a file's columns mean, where they are not in its format's own order or units."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import itemgetter
 
 import polars as pl
 
@@ -36,6 +39,11 @@ class Columns:
     @property
     def box(self) -> list[str]:
         return [word for word in self.words if word not in (*_OTHERS, "-")]
+
+    @cached_property
+    def score_and_box(self) -> Callable[[list[str]], Sequence[str]]:
+        """Picks those from a row's words."""
+        return itemgetter(*map(self.words.index, ("score", *self.box)))
 
     def to_corners(
         self, table: pl.DataFrame, truth: Dataset, name: str, units: str = "pixels"

@@ -78,9 +78,9 @@ def _values(
             f"{file}, line {number} has {len(words)} columns. "
             f"Write `{' '.join(columns.words)}`, with spaces between."
         )
-    words[at : at + spare + 1] = [" ".join(words[at : at + spare + 1])]
-    value = dict(zip(columns.words, words, strict=True))
-    return value[name], parse_numbers([value[w] for w in ("score", *columns.box)], file, number)
+    if spare:
+        words[at : at + spare + 1] = [" ".join(words[at : at + spare + 1])]
+    return words[at], parse_numbers(columns.score_and_box(words), file, number)
 
 
 def _class_of(stem: str, file: str, truth: Dataset) -> str:
@@ -105,7 +105,7 @@ def _read_images(
         raise InputError(f"{files[stem]}: unknown image {stem!r}. Check the split, or remove it.")
     lines = [(stem, file, *line) for stem, file in files.items() for line in read_lines(file)]
     truth = truth.subset(files).with_sizes()
-    numbered = all(_is_number(text.split()[0]) for *_, text in lines)
+    numbered = all(map(_is_number, {text.split(maxsplit=1)[0] for _, _, _, text in lines}))
     if stated or not numbered:
         found = _in_columns(
             lines, _whole(stated or _NAME_FIRST, "class", "class score"), names, truth, name
@@ -115,11 +115,18 @@ def _read_images(
         table = checked(truth, pl.DataFrame(rows, SCHEMA, orient="row"), name)
         found = Columns(CORNERS, "fractions").to_corners(table, truth, name)
         if all(len(text.split()) == len(_SCORE_SECOND.split()) for *_, text in lines):
-            other = _in_columns(lines, Columns.parse(_SCORE_SECOND), names, truth, name)
+            other = _with_score_second(table, truth, name)
             require_best_fit(found, other, truth, name, _SCORE_SECOND)
     usual = "class cx cy w h score" if numbered else " ".join(_NAME_FIRST.words)
     require_plausible(found, truth, name, stated is not None, usual)
     return found
+
+
+def _with_score_second(table: pl.DataFrame, truth: Dataset, name: str) -> pl.DataFrame:
+    """The boxes that YOLO's rows would give if their last four numbers were the box."""
+    x1, y1, x2, y2 = map(pl.col, CORNERS)
+    last_four = table.with_columns(x1=(y1 + y2) / 2, y1=x2 - x1, x2=y2 - y1, y2="score")
+    return Columns.parse(_SCORE_SECOND).to_corners(last_four, truth, name, "fractions")
 
 
 def _is_number(word: str) -> bool:

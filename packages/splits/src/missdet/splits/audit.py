@@ -1,7 +1,7 @@
 """What is doubtful in a dataset that could be read."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import polars as pl
 
@@ -25,15 +25,18 @@ def bad_boxes(dataset: Dataset) -> pl.DataFrame:
     return dataset.boxes.with_columns(problem=problem).drop_nulls("problem")
 
 
-def wrong_sizes(dataset: Dataset) -> pl.DataFrame:
+def wrong_sizes(
+    dataset: Dataset, size_of: Callable[[str], tuple[int, int]] = image_size
+) -> pl.DataFrame:
     """The rows of `images` whose file, once upright, does not have the stated size.
 
     Added are `file_width`, `file_height` and `reduced`: whether the file is a smaller copy that
-    keeps the aspect ratio, to within a pixel of rounding on each side.
+    keeps the aspect ratio, to within a pixel of rounding on each side. `size_of` gives a file's
+    width and height, for a caller that has read them already.
     """
     rows = []
     for stem, path, width, height in dataset.images.drop_nulls().iter_rows():
-        across, down = image_size(path)
+        across, down = size_of(path)
         if abs(across - width) >= 1 or abs(down - height) >= 1:
             same_shape = abs(across / width - down / height) <= 1 / width + 1 / height
             reduced = same_shape and across <= width and down <= height

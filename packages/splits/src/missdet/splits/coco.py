@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from math import isfinite
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,14 +41,18 @@ def coco_layout(place: Place) -> Layout | None:
     path = place.path
     files, strays = _files(path)
 
+    @cache
+    def read_split(name: str) -> Dataset:
+        return _read_file(files[name], name, place.images)
+
     def read_all() -> Dataset:
-        return join(_read_file(file, name, place.images) for name, file in files.items())
+        return join(map(read_split, files))
 
     def read(split: str | None, note: Note | None) -> Dataset:
         if split is not None and split not in files:
             raise InputError(f"{path} has no split {split!r}. Its splits: {some(files)}.")
         if split is not None:
-            dataset = _read_file(files[split], split, place.images)
+            dataset = read_split(split)
             if not _same_classes(files.values()):
                 with suppress(InputError):  # reading that split tells of it
                     dataset = dataset.keep_classes(_in_id_order(read_all()))

@@ -19,14 +19,20 @@ def find_images(paths: Iterable[Path], skip: str = "") -> dict[str, Path]:
     An id is the file's stem or, where stems repeat, its path from the folder that they share.
     Hidden files and folders are passed over, and so is a subfolder that holds a file named `skip`.
     """
-    files: dict[Path, Path] = {}  # by where it lies, so that one that is named twice counts once
+    files: list[Path] = []
     for path in paths:
         if not path.exists():
             raise InputError(f"There is no image or folder {path}. Check the path.")
         found = list(filter(_is_image, _walk(path, skip))) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path} holds no image ({', '.join(SUFFIXES)}). Name another.")
-        files |= {Path(os.path.abspath(file)): file for file in found}  # noqa: PTH100
+        files += found
+    return _by_id(files)
+
+
+def _by_id(found: Iterable[Path]) -> dict[str, Path]:
+    # By where it lies, so that a file that is named twice counts once.
+    files = {Path(os.path.abspath(file)): file for file in found}  # noqa: PTH100
     uses = Counter(place.stem.casefold() for place in files)
     repeated = [place.parent for place in files if uses[place.stem.casefold()] > 1]
     shared = os.path.commonpath(repeated) if repeated else ""
@@ -55,7 +61,7 @@ def read_images(folder: Path, skip: str = "") -> Dataset | None:
                 "YOLO dataset that it belongs to (YOLO's needs a classes.txt), or, to use the "
                 "images without labels, move such files away."
             )
-    images = find_images([folder], skip)
+    images = _by_id(filter(_is_image, files))
     return Dataset.build({"id": list(images), "path": list(map(str, images.values()))}, {}, ())
 
 

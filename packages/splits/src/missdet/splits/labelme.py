@@ -21,7 +21,7 @@ def labelme_layout(place: Place) -> Layout | None:
     spread = islice(sorted(files.values()), 0, None, max(1, len(files) // _SNIFFED))
     if not any(mentions(file, "shapes") for file in spread):
         return None
-    return PerImage("labelme", place.path, place.images, files, _annotation).layout()
+    return PerImage("labelme", place.path, place.images, files, place.once(_annotation)).layout()
 
 
 def _annotation(file: str) -> Annotation | None:

@@ -3,9 +3,10 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 # Takes a kind of problem and the file that has it.
 Note = Callable[[str, str], None]
+Parsed = dict[str, Any]  # what annotation files hold, by their paths
+Content = TypeVar("Content")
 
 SPLIT_NAMES = ("train", "val", "valid", "validation", "dev", "test", "trainval")
 _OWN_OUTPUT = {".missdet-splits", ".missdet-files.json"}  # files that mark a folder as ours
@@ -25,6 +28,17 @@ class Place:
 
     path: Path
     images: Path | None = None
+    parsed: Parsed = field(default_factory=dict)
+
+    def once(self, parse: Callable[[str], Content]) -> Callable[[str], Content]:
+        """`parse` for files that each split needs, if only for their classes."""
+
+        def remembered(file: str) -> Content:
+            if file not in self.parsed:
+                self.parsed[file] = parse(file)
+            return self.parsed[file]
+
+        return remembered
 
     def files(self, suffix: str, folder: str = "") -> dict[str, str]:
         """Those in a subfolder or below it, by their paths from there without the suffix."""

@@ -11,7 +11,7 @@ from missdet.splits.cvat import cvat_layout
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
 from missdet.splits.labelme import labelme_layout
-from missdet.splits.layout import Layout, Place
+from missdet.splits.layout import Layout, Parsed, Place
 from missdet.splits.photo_art import photo_art_layout
 from missdet.splits.voc import voc_layout
 from missdet.splits.yolo import yolo_layout
@@ -28,13 +28,14 @@ _BY_FILES = {
 }
 
 
-def read(spec: str | Path) -> Dataset:
+def read(spec: str | Path, *, parsed: Parsed | None = None) -> Dataset:
     """Read a dataset in any of the formats.
 
-    `PATH@split` reads one split of it, and `PATH::FOLDER` says where its images are.
+    `PATH@split` reads one split of it, and `PATH::FOLDER` says where its images are. Calls that
+    share a dict as `parsed` do not parse a VOC or labelme file again for another split.
     """
     path, split = locate(spec)
-    layout = find_layout(spec)
+    layout = find_layout(spec, parsed)
     if split is None and len(layout.splits) > 1:
         log.warning(
             "%s: reading every split. Add @SPLIT to the path to read one of %s.",
@@ -56,14 +57,15 @@ class NotADatasetError(InputError):
     """No format fits a path."""
 
 
-def find_layout(spec: str | Path) -> Layout:
+def find_layout(spec: str | Path, parsed: Parsed | None = None) -> Layout:
     """The dataset, in whichever format it is.
 
     Where files of several formats lie together, it is the first in `_BY_FILES` that labels at least
     half as many images as any other. So a stray file decides nothing.
     """
     path, split = locate(spec)
-    place, layouts, faults = Place(path, image_folder(spec)), list[Layout](), []
+    place = Place(path, image_folder(spec), {} if parsed is None else parsed)
+    layouts, faults = list[Layout](), []
     for recognise in _BY_FOLDER:
         if layout := recognise(place):
             return layout

@@ -12,7 +12,7 @@ from missdet.splits.layout import SPLIT_NAMES, Layout, Place
 from missdet.splits.per_image import Annotation, PerImage
 from missdet.splits.shapes import Corners, extent, turned
 from missdet.splits.text import FLAGS, class_name, parse_numbers, read_lines
-from missdet.splits.xml_files import read_xml
+from missdet.splits.xml_files import read_xml, root_tag
 
 Children = dict[object, etree._Element]
 
@@ -33,15 +33,16 @@ def voc_layout(place: Place) -> Layout | None:
             listed = read_lines(root / CLASS_LIST) if (root / CLASS_LIST).is_file() else []
             classes = [class_name(name) for _, name in listed]
             elsewhere = sorted({*place.files(".xml").values()} - {*files.values()}) if inner else []
+            parse = place.once(_annotation)
             dataset = PerImage(
-                "VOC", root / inner, place.images, files, _annotation, lists, classes, elsewhere
+                "VOC", root / inner, place.images, files, parse, lists, classes, elsewhere
             )
             return dataset.layout()
     return None
 
 
 def _is_cvats(files: dict[str, str]) -> bool:
-    return [*files] == ["annotations"] and read_xml(files["annotations"]).tag == "annotations"
+    return [*files] == ["annotations"] and root_tag(files["annotations"]) == "annotations"
 
 
 def _annotation(file: str) -> Annotation | None:

@@ -1,5 +1,8 @@
 """Parsing a user's XML, without expanding its entities."""
 
+from contextlib import suppress
+from io import BytesIO
+
 from lxml import etree
 
 from missdet.splits.errors import InputError
@@ -16,3 +19,12 @@ def read_xml(file: str) -> etree._Element:
         return etree.fromstring(read_bytes(file, _LARGEST_XML), _PARSER)
     except etree.XMLSyntaxError as error:
         raise InputError(f"{file} is not valid XML: {error.msg}. Repair or remove it.") from None
+
+
+def root_tag(file: str) -> str:
+    """From the file's start alone, unless that is not valid."""
+    content = BytesIO(read_bytes(file, _LARGEST_XML))
+    with suppress(etree.XMLSyntaxError):
+        for _, root in etree.iterparse(content, ("start",), resolve_entities=False):
+            return str(root.tag)
+    return read_xml(file).tag
