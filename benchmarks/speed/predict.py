@@ -1,10 +1,15 @@
-"""`missdet predict` on many photos, against its detector alone on batches in memory."""
+"""`missdet predict` on many photos, against its detector alone on batches in memory.
+
+The detector is timed before and after each way of calling it.
+"""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from photos import write_photos
@@ -16,16 +21,27 @@ from missdet.bench import predicting
 from missdet.bench.finished import Finished, find_stage
 
 
-def model_seconds(stage: Finished, images) -> float:
+def detector_alone(stage: Finished, images: imagesets.ImageSet) -> Callable[[], None]:
     hardware = Hardware.choose(None, stage.detector_settings.precision)
     find = detection(stage.detector().to(hardware.device), hardware)
     batches = [visit.batch for visit in sweep(images, stage.detector_settings.sizing, hardware)]
     find(batches[0])
-    start = time.perf_counter()
-    for batch in batches:
-        found = find(batch)
-    found.scores.cpu()  # waits for a GPU
-    return time.perf_counter() - start
+
+    def work() -> None:
+        for batch in batches:
+            found = find(batch)
+        found.scores.cpu()  # waits for a GPU
+
+    return work
+
+
+def seconds(work: Callable[[], None], cpu: bool) -> float:
+    """On the clock, or of CPU in this process and in those that it starts."""
+    now = (lambda: sum(os.times()[:4])) if cpu else time.perf_counter
+    imagesets.forget_decoded()
+    start = now()
+    work()
+    return now() - start
 
 
 def in_python(stage: Finished, folder: Path) -> None:
@@ -37,6 +53,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("stage", type=Path, help="the folder of a stage, or of `missdet adapt`")
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--long", type=int, default=500, help="the photos' longer side")
+    parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
     options = parser.parse_args(argv)
     stage = find_stage(options.stage)
     with tempfile.TemporaryDirectory() as root:
@@ -46,18 +63,15 @@ def main(argv: list[str]) -> None:
         def run(*words: object) -> None:
             subprocess.run([*command, *words], check=True, stdout=subprocess.DEVNULL)
 
-        alone = model_seconds(stage, images)
-        print("| Through | Images a second | Share of the detector's rate |\n| --- | --- | --- |")
-        print(f"| the detector alone | {options.images / alone:.1f} | |")
+        alone = detector_alone(stage, images)
+        print("| Through | Images a second | The detector alone | Share |")
+        print("| --- " * 4 + "|")
+        after = seconds(alone, options.cpu)
         for label, work in {
             "`predict()`": lambda: in_python(stage, folder),
             "`predict --no-pictures`": lambda: run(Path(root, "boxes"), "--no-pictures"),
             "`predict`": lambda: run(Path(root, "pictures")),
         }.items():
-            imagesets.forget_decoded()
-            start = time.perf_counter()
-            work()
-            seconds = time.perf_counter() - start
-            print(
-                f"| {label} | {options.images / seconds:.1f} | {alone / seconds:.0%} |", flush=True
-            )
+            before, own, after = after, seconds(work, options.cpu), seconds(alone, options.cpu)
+            rate, most = options.images / own, 2 * options.images / (before + after)
+            print(f"| {label} | {rate:.1f} | {most:.1f} | {rate / most:.0%} |", flush=True)

@@ -1,6 +1,8 @@
 import json
 import shutil
+import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from PIL import ExifTags, Image, ImageColor
 from polars.testing import assert_frame_equal
 from pycocotools.coco import COCO
 
+from missdet.adapters.imagesets import forget_decoded
 from missdet.bench.cli import main
 from missdet.bench.finished import find_stage
 from missdet.bench.predicting import image_files, predict
@@ -152,3 +155,17 @@ def test_coco_results_take_a_datasets_ids(tiny, missdet):
     assert len(own) == len(results) > 0
     assert_frame_equal(own, other)
     assert "has no image 'source00'" in missdet("out", "source", "--ids", "coco")
+
+
+def test_an_image_is_opened_once_for_its_size_and_once_for_its_pixels(tiny, missdet, monkeypatch):
+    tiny.run()
+    forget_decoded()
+    opened, real = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda path: opened.append(Path(path).name) or real(path))
+    assert missdet("out", "test", "--no-pictures") == 0
+    assert Counter(opened) == {f"test0{number}.png": 2 for number in range(6)}
+
+
+def test_boxes_are_written_without_importing_matplotlib():
+    code = "import sys, missdet.bench.prediction_files; sys.exit('matplotlib' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,6 +1,6 @@
 """A finished stage's detector on a user's own images."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +22,21 @@ def image_files(paths: Iterable[Path]) -> dict[str, Path]:
 
 
 def predict(
-    stage: Finished, files: dict[str, Path], min_score: float = 0.5, device: str | None = None
+    stage: Finished,
+    files: dict[str, Path],
+    min_score: float = 0.5,
+    device: str | None = None,
+    sizes: Mapping[str, tuple[float, float]] | None = None,
 ) -> pl.DataFrame:
-    """`image, label, score, x1, y1, x2, y2`, in the pixels of each image as a viewer shows it."""
+    """`image, label, score, x1, y1, x2, y2`, in the pixels of each image as a viewer shows it.
+
+    `sizes` has each image's width and height, if its header has been read already.
+    """
     if not 0.05 <= min_score <= 1:
         raise InputError(f"--min-score goes from 0.05 to 1, not {min_score:g}.")
     paths = [str(file) for file in files.values()]
-    sizes = np.array([image_size(path) for path in paths], np.float64)
-    samples = Samples(paths, [file_digest(path) for path in paths], sizes, None)
+    frames = [sizes[name] if sizes else image_size(file) for name, file in files.items()]
+    samples = Samples(paths, list(map(file_digest, paths)), np.array(frames, np.float64), None)
 
     from missdet.adapters.devices import Hardware
     from missdet.bench.worker.detection import detection_table

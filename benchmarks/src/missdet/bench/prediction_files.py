@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 import polars as pl
-from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
 from missdet.bench.files.own_files import LEDGER, OwnFiles
@@ -145,4 +144,6 @@ def draw(
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
+    from matplotlib import get_data_path
+
     return ImageFont.truetype(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), size)

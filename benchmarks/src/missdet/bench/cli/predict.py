@@ -34,6 +34,7 @@ def predict(
     files = predicting.image_files(images)
     numbered = prediction_files.numbered(files, stage.classes, ids)
     folder = prediction_files.claim_folder(out, files, pictures)
-    table = predicting.predict(stage, files, min_score, device)
+    sizes = numbered.images["id", "width", "height"].rows_by_key("id", unique=True)
+    table = predicting.predict(stage, files, min_score, device, sizes)
     prediction_files.write_predictions(table, numbered, folder, pictures)
     print(f"{len(table):,} boxes in {len(files):,} images, by {stage.name}, are in {out}.")

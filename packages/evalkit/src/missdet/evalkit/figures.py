@@ -1,13 +1,14 @@
 """What all figures share. They are matplotlib's, made without pyplot, so they need no display."""
 
 from pathlib import Path
-from typing import Any
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from missdet.evalkit.tables import writing
 from missdet.splits.text import read_bytes
+
+if TYPE_CHECKING:  # the colours are also used without matplotlib, which is slow to import
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, RED, SKY, PINK = (
@@ -23,13 +24,13 @@ SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _MARK = "missdet-evalkit figure"
 
 
-def save_figure(figure: Figure, path: str | Path) -> None:
+def save_figure(figure: "Figure", path: str | Path) -> None:
     """Write a figure as .png, .pdf, .svg or .jpg, making its folder."""
     with writing(path, SUFFIXES) as file:
         write_figure(figure, file, file.suffix.lower())
 
 
-def write_figure(figure: Figure, file: Path, suffix: str) -> None:
+def write_figure(figure: "Figure", file: Path, suffix: str) -> None:
     """In the format of `suffix`, with a mark in the file's metadata that `is_our_figure` finds."""
     field = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}.get(suffix)
     mark: dict[str, Any] = (
@@ -48,7 +49,7 @@ def literal(name: str, longest: int = 40) -> str:
     return (name if len(name) <= longest else f"{name[: longest - 1]}…").replace("$", r"\$")
 
 
-def tidy(axes: Axes, grid: str = "x") -> None:
+def tidy(axes: "Axes", grid: str = "x") -> None:
     """No frame, small ticks, and a light grid behind the data."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color("0.6")
