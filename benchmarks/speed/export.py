@@ -14,7 +14,7 @@ import torch
 from detectors import CLASSES, SHAPES, untrained
 from peer import SETTINGS, settings_for, torchvision_twin
 from PIL import Image
-from timing import in_turn
+from timing import CPU_TIME, in_turn
 from torch import Tensor
 
 from missdet.adapters.devices import Hardware
@@ -70,7 +70,9 @@ def their_calls(trained: TrainedDetector, example: Tensor) -> dict[str, Callable
     return calls | {THEIR_ONNX: lambda pixels: run(None, {"image": pixels.numpy()})}
 
 
-def times(trained: TrainedDetector, files: dict, images: list[Tensor]) -> dict[str, float]:
+def times(
+    trained: TrainedDetector, files: dict, images: list[Tensor], cpu: bool
+) -> dict[str, float]:
     """Seconds an image. The images are at the detector's size, so that nobody resizes much."""
     floats = [(image.permute(2, 0, 1) / 255).contiguous() for image in images]
     ours = {
@@ -81,7 +83,7 @@ def times(trained: TrainedDetector, files: dict, images: list[Tensor]) -> dict[s
         name: lambda call=call: list(map(call, floats))
         for name, call in their_calls(trained, floats[0]).items()
     }
-    return {name: total / len(images) for name, total in in_turn(ours | theirs).items()}
+    return {name: total / len(images) for name, total in in_turn(ours | theirs, cpu=cpu).items()}
 
 
 def ap50(file: onnxruntime.InferenceSession, classes: tuple[str, ...], test: Dataset) -> float:
@@ -118,6 +120,7 @@ def main(argv: list[str]) -> None:
         metavar=("STAGE", "CALIBRATION", "TEST"),
         help="a stage's folder, a folder of images, and a data set to time and score on",
     )
+    parser.add_argument("--cpu", action="store_true", help=CPU_TIME)
     options = parser.parse_args(argv)
     warnings.simplefilter("ignore")
     print(f"{torch.get_num_threads()} CPU threads, torch {torch.__version__}, ", end="")
@@ -132,11 +135,13 @@ def main(argv: list[str]) -> None:
         trained = TrainedDetector(detector, sizing, list(map(str, range(CLASSES))))
         width, height = scaled_size(width, height, sizing.test_short, sizing.long)
         images = [torch.randint(256, (height, width, 3), dtype=torch.uint8)]
-        show(f"`{name}`, {height}x{width}", times(trained, our_files(trained, images), images))
+        seconds = times(trained, our_files(trained, images), images, options.cpu)
+        show(f"`{name}`, {height}x{width}", seconds)
     for stage, folder, data in options.trained:
         trained, test = load(stage), read(data)
         paths = list(find_images([Path(folder)]).values())
         files = our_files(trained, list(map(rgb_bytes, paths[:: -(-len(paths) // 100)])))
         images = [at_test_size(path, trained) for path in test.images["path"][:10]]
         scores = (ap50(files[file], trained.classes, test) for file in (INT8, FLOAT))
-        show(stage, times(trained, files, images), " / ".join(f"{ap:.2f}" for ap in scores))
+        seconds = times(trained, files, images, options.cpu)
+        show(stage, seconds, " / ".join(f"{ap:.2f}" for ap in scores))

@@ -4,15 +4,14 @@ The detector is timed before and after each way of calling it.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from photos import write_photos
+from timing import CPU_TIME, seconds
 
 from missdet.adapters import imagesets
 from missdet.adapters.devices import Hardware
@@ -35,16 +34,8 @@ def detector_alone(stage: Finished, images: imagesets.ImageSet) -> Callable[[], 
     return work
 
 
-def seconds(work: Callable[[], None], cpu: bool) -> float:
-    """On the clock, or of CPU in this process and in those that it starts."""
-    now = (lambda: sum(os.times()[:4])) if cpu else time.perf_counter
-    imagesets.forget_decoded()
-    start = now()
-    work()
-    return now() - start
-
-
 def in_python(stage: Finished, folder: Path) -> None:
+    imagesets.forget_decoded()
     predicting.predict(stage, predicting.image_files([folder]))
 
 
@@ -53,7 +44,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("stage", type=Path, help="the folder of a stage, or of `missdet adapt`")
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--long", type=int, default=500, help="the photos' longer side")
-    parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
+    parser.add_argument("--cpu", action="store_true", help=CPU_TIME)
     options = parser.parse_args(argv)
     stage = find_stage(options.stage)
     with tempfile.TemporaryDirectory() as root:
@@ -66,12 +57,13 @@ def main(argv: list[str]) -> None:
         alone = detector_alone(stage, images)
         print("| Through | Images a second | The detector alone | Share |")
         print("| --- " * 4 + "|")
-        after = seconds(alone, options.cpu)
+        after = seconds(alone, cpu=options.cpu)
         for label, work in {
             "`predict()`": lambda: in_python(stage, folder),
             "`predict --no-pictures`": lambda: run(Path(root, "boxes"), "--no-pictures"),
             "`predict`": lambda: run(Path(root, "pictures")),
         }.items():
-            before, own, after = after, seconds(work, options.cpu), seconds(alone, options.cpu)
+            before = after
+            own, after = (seconds(each, cpu=options.cpu) for each in (work, alone))
             rate, most = options.images / own, 2 * options.images / (before + after)
             print(f"| {label} | {rate:.1f} | {most:.1f} | {rate / most:.0%} |", flush=True)

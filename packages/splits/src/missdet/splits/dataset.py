@@ -96,6 +96,8 @@ class Dataset:
 
     def with_sizes(self) -> "Dataset":
         """Unknown sizes filled from the images' headers. Those of absent images stay null."""
+        if not (self.images["width"].has_nulls() or self.images["height"].has_nulls()):
+            return self
         rows = [
             (stem, path, *(image_size(path) if path and None in size else size))
             for stem, path, *size in self.images.iter_rows()
