@@ -12,14 +12,11 @@ jobs:
   check:
     runs-on: ubuntu-latest
     timeout-minutes: 90
-    strategy:
-      matrix:
-        python: ["3.11", "3.12", "3.13"]
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: bash .ci/run
 
   other-systems:
@@ -33,6 +30,6 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pip install "hatch>=1.18,<2"
       - run: hatch run test

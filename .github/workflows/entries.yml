@@ -27,7 +27,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: base/.python-version
           cache: pip
           cache-dependency-path: base/pyproject.toml
       - run: pip install ./base

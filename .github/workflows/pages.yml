@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
           cache: pip
       - run: pip install .
       - run: missdet leaderboard build --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"

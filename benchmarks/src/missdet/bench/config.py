@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -16,7 +16,6 @@ from missdet.bench.setting_hints import hint, setting_paths
 from missdet.splits.errors import InputError
 
 Table = dict[str, Any]
-Filled = TypeVar("Filled")
 type_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -45,7 +44,7 @@ def merge(*tables: Mapping[str, Any]) -> Table:
     return merged
 
 
-def fill(kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
+def fill[Filled](kind: type[Filled], table: Mapping[str, Any], where: str) -> Filled:
     """A dataclass from its defaults and a table. `lambda` fills the field `lambda_`."""
     known = fields(kind)  # type: ignore[arg-type]
     defaults = {

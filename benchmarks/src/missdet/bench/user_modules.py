@@ -12,7 +12,7 @@ from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
 
-from missdet.bench.config import Filled, Table, fill
+from missdet.bench.config import Table, fill
 from missdet.bench.hashing import digest
 from missdet.splits.errors import InputError
 
@@ -111,7 +111,7 @@ def blame(error: BaseException, *files: Path) -> str:
     return f"{places[-1] if places else files[0]}: {type(error).__name__}: {error}"
 
 
-def filled_settings(kind: type[Filled], table: Table, file: Path, where: str) -> Filled:
+def filled_settings[Filled](kind: type[Filled], table: Table, file: Path, where: str) -> Filled:
     """`fill`, for a class from a user's file. Call it within `scope`."""
     if inspect.get_annotations(kind) and "__dataclass_fields__" not in vars(kind):
         raise InputError(

@@ -55,7 +55,7 @@ def choose_defaults(
     domains = [source, target]
     short, long = _image_size(domains, budget)
     shapes = [_object_shapes(each, short, long) for each in domains if len(_boxes(each))]
-    small = min(np.median(np.sqrt(each.prod(1))) for each in shapes) < _SMALL_OBJECTS
+    small = min(float(np.median(np.sqrt(each.prod(1)))) for each in shapes) < _SMALL_OBJECTS
     for_small = "resnet50-fpn" if gpu and long >= _LARGE_IMAGES else "resnet18-s8"
     detector = detector or (for_small if small else "dinov2-s")
     preset = named(detector)
@@ -65,7 +65,7 @@ def choose_defaults(
     from_scratch = preset is not None and preset.weights == "none"
     if not from_scratch:
         tuned = merge(tuned, read_track(track_file("voc-toon"))["with"].get(detector, {}))
-    table = {key: tuned[key] for key in ("augment", "schedule", "methods")}
+    table = {key: tuned[key] for key in ("augment", "schedule", "methods", "for_built_in")}
     table = merge(table, _schedules(table, len(source), len(target), budget, small, from_scratch))
     table["sizing"] = {"short": [short], "test_short": short, "long": long}
     table["detector"] = {"name": detector}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -15,7 +15,6 @@ from missdet.splits.near_copies import MOST_BITS, differing_bits
 from missdet.splits.thumbnails import thumbnails
 
 _SAMPLED = 64
-Name = TypeVar("Name")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +34,9 @@ class PixelFacts:
         return bool(bits.mean() <= 2 and bits.max() <= MOST_BITS)
 
 
-def differing_sets(own: Mapping[Name, PixelFacts], other: Mapping[Name, PixelFacts]) -> list[Name]:
+def differing_sets[Name](
+    own: Mapping[Name, PixelFacts], other: Mapping[Name, PixelFacts]
+) -> list[Name]:
     """The sets of `own` that `other` lacks, or has other images for."""
     return [name for name in own if name not in other or not own[name].agrees_with(other[name])]
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -15,10 +14,10 @@ from missdet.splits.errors import InputError
 FORMAT = 2
 """The version of an output folder's layout, of its records and of its weights."""
 
-Record = TypeVar("Record")
 
-
-def read_record(kind: type[Record], file: Path, current: Callable[[Table], Table]) -> Record | None:
+def read_record[Record](
+    kind: type[Record], file: Path, current: Callable[[Table], Table]
+) -> Record | None:
     """None if the file is absent or damaged. `current` gives a stored table today's fields."""
     if not (table := read_json(file)):
         return None

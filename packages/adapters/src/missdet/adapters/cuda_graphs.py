@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +16,6 @@ MOST_GRAPHS = 128
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _allowed = ContextVar("graphs are allowed", default=True)
 
@@ -51,7 +50,7 @@ class Replayed:
             gc.collect()  # an earlier step's graphs hold their memory until their cycles are gone
             self._pool = torch.cuda.graph_pool_handle()
 
-    def within_memory(self, work: Callable[[], Result]) -> Result:
+    def within_memory[Result](self, work: Callable[[], Result]) -> Result:
         """Do `work`, which calls this. If memory runs out, give up graphs and do it again."""
         try:
             return work()

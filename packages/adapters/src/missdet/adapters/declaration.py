@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 from missdet.detectors.families import Interface
 
@@ -12,8 +12,6 @@ ACCESS: tuple[Access, ...] = get_args(Access)
 
 LOCAL_DIR = "local-dir:"
 """Before a folder's path, it names the timm model that is saved there, as it does in timm."""
-
-Function = TypeVar("Function", bound=Callable[..., None])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +37,7 @@ class Declaration:
         return [name for name in get_args(Interface) if getattr(self, name)]
 
 
-def method(**declaration: Any) -> Callable[[Function], Function]:
+def method[Function: Callable[..., None]](**declaration: Any) -> Callable[[Function], Function]:
     """Mark `function(run, settings)` as a method, named like it with dashes for underscores.
 
     The arguments are Declaration's fields. The harness reads them from the source file without

@@ -10,15 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
 from missdet.adapters.gpus import usable_gpus
-
-Item = TypeVar("Item")
 
 
 def derive(seed: int, *parts: str | int) -> int:
@@ -66,11 +64,13 @@ class Hardware:
         elif self.device.type == "mps":
             torch.mps.manual_seed(seed)
 
-    def move(self, nest: Item) -> Item:
+    def move[Item](self, nest: Item) -> Item:
         ahead = self.device.type == "cuda"
         return tree_map_only(torch.Tensor, lambda x: x.to(self.device, non_blocking=ahead), nest)
 
-    def feed(self, make: Callable[[Any], Item], keys: Iterable[Any]) -> Generator[Item, None, None]:
+    def feed[Item](
+        self, make: Callable[[Any], Item], keys: Iterable[Any]
+    ) -> Generator[Item, None, None]:
         """`make(key)` for each key, on the device. Threads work ahead of a GPU, not of a CPU."""
         if self.device.type != "cuda":
             yield from (self.move(make(key)) for key in keys)

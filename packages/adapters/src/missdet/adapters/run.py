@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from filelock import FileLock
@@ -26,8 +26,6 @@ from missdet.detectors.batches import Boxes, Images
 from missdet.detectors.interface import Detector
 from missdet.detectors.pretrained import timm_model
 from missdet.detectors.settings import Sizing
-
-Needed = TypeVar("Needed", bound=Detector)
 
 
 @dataclass(kw_only=True)
@@ -63,7 +61,7 @@ class Run:
         self._logbook = Logbook(self.watcher, self.hardware.device)
         self.hardware.seed(derive(self.seed, "start"))
 
-    def detector_as(self, interface: Callable[..., Needed]) -> Needed:
+    def detector_as[Needed: Detector](self, interface: Callable[..., Needed]) -> Needed:
         """The detector, as the TwoStageDetector or PredictorDetector that the method declares."""
         assert isinstance(interface, type)
         if not isinstance(self.detector, interface):

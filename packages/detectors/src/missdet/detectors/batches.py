@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -110,11 +110,7 @@ class Features:
             return torch.cat(flat, 1) if len(flat) > 1 else flat[0].contiguous()
 
 
-Batched = TypeVar("Batched", Images, Boxes)
-Parted = TypeVar("Parted", Images, Features)
-
-
-def part(whole: Parted, start: int, stop: int | None = None) -> Parted:
+def part[Parted: (Images, Features)](whole: Parted, start: int, stop: int | None = None) -> Parted:
     """Some of a batch's images, on the same canvas."""
     chosen = slice(start, stop)
     if isinstance(whole, Images):
@@ -123,7 +119,7 @@ def part(whole: Parted, start: int, stop: int | None = None) -> Parted:
     return Features(stages, maps, whole.sizes[chosen])
 
 
-def concat(*batches: Batched) -> Batched:
+def concat[Batched: (Images, Boxes)](*batches: Batched) -> Batched:
     """Several batches as one, padded to the largest, so that one pass serves them all."""
     fields = []
     for name, tensors in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):

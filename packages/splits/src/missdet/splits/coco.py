@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from math import isfinite
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -23,7 +23,6 @@ from missdet.splits.shapes import turned
 from missdet.splits.text import FLAGS, class_name, mentions, read_bytes, read_json
 
 Entry = dict[str, Any]
-Row = TypeVar("Row")
 
 _FORMS = {
     "images": "an `id`, a `file_name` and, if known, numbers as `width` and `height`",
@@ -184,7 +183,7 @@ def _read_file(path: Path, split: str, named: Path | None) -> Dataset:
     return replace(dataset, classes=tuple(_in_id_order(dataset)))
 
 
-def _rows(content: Entry, key: str, parse: Callable[[Entry], Row], path: Path) -> list[Row]:
+def _rows[Row](content: Entry, key: str, parse: Callable[[Entry], Row], path: Path) -> list[Row]:
     entries = content.get(key) or []
     if not isinstance(entries, list):
         raise InputError(f"{path}: `{key}` is not a list. Export the file as COCO again.")

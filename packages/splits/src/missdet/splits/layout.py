@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from missdet.splits.dataset import Dataset
 from missdet.splits.errors import InputError, some
@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 # Takes a kind of problem and the file that has it.
 Note = Callable[[str, str], None]
 Parsed = dict[str, Any]  # what annotation files hold, by their paths
-Content = TypeVar("Content")
 
 SPLIT_NAMES = ("train", "val", "valid", "validation", "dev", "test", "trainval")
 _OWN_OUTPUT = {".missdet-splits", ".missdet-files.json"}  # files that mark a folder as ours
@@ -30,7 +29,7 @@ class Place:
     images: Path | None = None
     parsed: Parsed = field(default_factory=dict)
 
-    def once(self, parse: Callable[[str], Content]) -> Callable[[str], Content]:
+    def once[Content](self, parse: Callable[[str], Content]) -> Callable[[str], Content]:
         """`parse` for files that each split needs, if only for their classes."""
 
         def remembered(file: str) -> Content:

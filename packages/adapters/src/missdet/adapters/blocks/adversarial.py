@@ -5,15 +5,13 @@ A batch holds the source's images and then as many of the target's. A logit is f
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from missdet.detectors.batches import Images
-
-Level = TypeVar("Level")
 
 
 class _Reversal(torch.autograd.Function):
@@ -37,7 +35,7 @@ def ramp(iteration: Tensor, steps: int) -> Tensor:
     return torch.tanh(iteration / (2 * steps))
 
 
-def middle(levels: Sequence[Level]) -> Level:
+def middle[Level](levels: Sequence[Level]) -> Level:
     """The level that is aligned: a detector's only map, or the one at stride 16 of a pyramid."""
     return levels[len(levels) // 2]
 

@@ -3,17 +3,15 @@
 import math
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import torch
 from torch import Tensor
 
-Inputs = ParamSpec("Inputs")
-
 _MAX_LOG_SCALE = math.log(1000 / 16)
 
 
-def cached(make: Callable[Inputs, Tensor]) -> Callable[Inputs, Tensor]:
+def cached[**Inputs](make: Callable[Inputs, Tensor]) -> Callable[Inputs, Tensor]:
     """Without a bound, because CUDA graphs point into it; and not while an export traces."""
     stored: Any = cache(torch.inference_mode(False)(make))
 
