@@ -65,8 +65,8 @@ def attempt(
                 _execute(job, device, stop, show, workers)
         except (Exception, SystemExit) as error:
             imagesets.forget_decoded()  # a changed file may have got into it
-            if job.debug and isinstance(error, BdbQuit):
-                raise
+            if job.debug and _left_debugger(error):
+                raise BdbQuit from None
             status: Trouble = "diverged" if isinstance(error, DivergedError) else "failed"
             cause = disk_full(error, out.root) or _cause(error, job.stage)
             failure = mark(out, name, status, f"{job.label}: {cause}", traceback.format_exc())
@@ -86,11 +86,18 @@ def _forget_steps(out: Output, name: str) -> None:
         listed.unlink()
 
 
+def _left_debugger(error: BaseException) -> bool:
+    """At a breakpoint, pdb quits by `sys.exit`."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    exited = isinstance(error, SystemExit) and frame.f_globals.get("__name__") == "pdb"
+    return exited or isinstance(error, BdbQuit)
+
+
 def _cause(error: BaseException, stage: Stage) -> str:
     text = str(error).strip().partition("\n")[0]
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
         return "out of memory; try fewer --workers, or a smaller schedule.batch"
-    if isinstance(error, BdbQuit):
+    if _left_debugger(error):
         return "breakpoint() needs the terminal, so use missdet bench --debug"
     ours = isinstance(error, DivergedError | AccessError | InputError)
     return text if ours else blame(error, *stage.own_files).partition("\n")[0]

@@ -8,7 +8,7 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -73,8 +73,12 @@ def _hub_file(name: str) -> Path:
         raise ValueError(f"{name} has no weights on the Hugging Face hub")
     repository, _, revision = config["hf_hub_id"].partition("@")
     stem = Path(config.get("hf_hub_filename") or "model").stem.replace("pytorch_model", "model")
+    file, commit = f"{stem}.safetensors", revision or None
+    # The hub is not asked again, so weights stay the same from stage to stage, and offline too.
+    if isinstance(cached := try_to_load_from_cache(repository, file, revision=commit), str):
+        return Path(cached)
     try:
-        return Path(hf_hub_download(repository, f"{stem}.safetensors", revision=revision or None))
+        return Path(hf_hub_download(repository, file, revision=commit))
     except LocalEntryNotFoundError:  # the hub is out of reach
         raise
     except EntryNotFoundError:

@@ -83,6 +83,7 @@ class Yolo(PredictorDetector):
             truth.labels[..., None] * real,
             truth.xyxy * real,
             real.float(),
+            strides.flatten(),
         )
         goals, quality = goals / strides, scores.sum(2)
         category = F.binary_cross_entropy_with_logits(logits, scores, reduction="none")
