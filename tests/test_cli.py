@@ -24,7 +24,7 @@ from missdet.bench.cli import main
         (["--set", "detector.name=vgg16"], "Use --detector"),
         (["--on", "source"], "--on"),
         (["--set", "lambda=1"], "--set"),
-        (["--set", "joint.strong=true"], "'joint' is not in this run"),
+        (["--set", "finetune.strong=true"], "'finetune' is not in this run"),
         (["--set", "dcip.lamda=1"], "no setting 'lamda'"),
         (["--set", "dcip.lambda=-1", "--dry-run"], "lambda must not be negative"),
         (["--set", "dcip.lambda=big", "--dry-run"], "lambda: Input should be a valid number"),

@@ -33,7 +33,7 @@ class Mine(FasterRcnn):
     def __init__(self, settings: DetectorSettings, classes: int, load: bool):
         super().__init__(DETECTORS["plain"], classes, load)
 """
-UNFIT = {"aldi", "cdg", "d-adapt", "da-faster", "dcip", "two-stage"}
+UNFIT = {"aldi", "cdg", "d-adapt", "da-faster", "gpa", "htcn", "maf", "mtor", "dcip", "two-stage"}
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +115,9 @@ def test_a_stage_hashes_its_own_family_alone():
     root = Path(missdet.detectors.__path__[0])
     for name in FAMILIES:
         family = catalogue.named_families()[name]
-        reached = _reached([TRAINING, family.file, *(m.file for m in built_in().values())])
+        # DINO Teacher's labeller is a Faster R-CNN, whatever the student is.
+        methods = [each.file for each in built_in().values() if each.name != "dino-teacher"]
+        reached = _reached([TRAINING, family.file, *methods])
         folders = {file.parent.name for file in reached if file.parent.parent == root}
         backbones = {"vit"} if name == "faster-rcnn" else set()
         assert folders == {"ops", family.file.parent.name, *backbones}

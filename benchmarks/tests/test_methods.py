@@ -13,7 +13,7 @@ from missdet.bench.methods.loading import load_method
 from missdet.bench.methods.settings_classes import settings_class
 from missdet.splits import InputError
 
-NEED_ROIS = ["aldi", "cdg", "d-adapt", "da-faster"]
+NEED_ROIS = ["aldi", "cdg", "d-adapt", "da-faster", "gpa", "htcn", "maf", "mtor"]
 needs_yolo = pytest.mark.skipif(not find_spec("ultralytics"), reason="needs the extra `yolo`")
 
 

@@ -74,7 +74,9 @@ def test_a_bad_track_file_names_its_fault(tmp_path, text, message):
 def test_a_track_saved_on_windows_reads_the_same(tmp_path):
     text = (FOLDER / "demo.toml").read_text()
     (file := tmp_path / "demo.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert load_track(str(file)) == load_track("demo")
+    saved = load_track(str(file))
+    file.write_text(text, newline="\n")
+    assert saved == load_track(str(file))
 
 
 def test_changes_for_one_detector_reach_no_other(tmp_path):

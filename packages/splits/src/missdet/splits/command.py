@@ -1,6 +1,5 @@
 """What the three command lines share."""
 
-import atexit
 import gc
 import io
 import logging
@@ -26,7 +25,8 @@ def new_app(help: str) -> Typer:
 
 def run_app(app: Typer, words: list[str]) -> None:
     """Warnings go to standard error, and a user's mistake is one message."""
-    _collect_garbage_seldom()
+    # Imports and readers make millions of lasting objects, which Python would search for cycles.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     logging.basicConfig(format="%(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name or a λ may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -34,13 +34,6 @@ def run_app(app: Typer, words: list[str]) -> None:
         app(words)
     except InputError as error:
         sys.exit(f"Error: {error}")
-
-
-def _collect_garbage_seldom() -> None:
-    """Imports and readers make millions of lasting objects, which Python would search through
-    again and again for cycles, and once more as it exits."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
 
 
 def spread(words: list[str]) -> list[str]:
