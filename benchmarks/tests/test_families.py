@@ -116,7 +116,8 @@ def test_a_stage_hashes_its_own_family_alone():
     for name in FAMILIES:
         family = catalogue.named_families()[name]
         # DINO Teacher's labeller is a Faster R-CNN, whatever the student is.
-        methods = [each.file for each in built_in().values() if each.name != "dino-teacher"]
+        apart = () if name == "faster-rcnn" else ("dino-teacher",)
+        methods = [each.file for each in built_in().values() if each.name not in apart]
         reached = _reached([TRAINING, family.file, *methods])
         folders = {file.parent.name for file in reached if file.parent.parent == root}
         backbones = {"vit"} if name == "faster-rcnn" else set()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from missdet.bench.config import fill
@@ -74,9 +76,9 @@ def test_a_bad_track_file_names_its_fault(tmp_path, text, message):
 def test_a_track_saved_on_windows_reads_the_same(tmp_path):
     text = (FOLDER / "demo.toml").read_text()
     (file := tmp_path / "demo.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    saved = load_track(str(file))
-    file.write_text(text, newline="\n")
-    assert saved == load_track(str(file))
+    demo = load_track("demo")  # only a built-in track sets some methods' tables apart
+    whole = replace(demo, methods=demo.methods | demo.for_built_in, for_built_in={})
+    assert load_track(str(file)) == whole
 
 
 def test_changes_for_one_detector_reach_no_other(tmp_path):
