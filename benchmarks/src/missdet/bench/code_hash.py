@@ -1,7 +1,7 @@
 """Hashes of code that change with what it does, and not with comments, layout or docstrings."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -41,10 +41,18 @@ def _parse(source: bytes, file: Path) -> ast.Module:
     except SyntaxError as error:
         line = f", line {error.lineno}" if error.lineno else ""
         raise InputError(f"{file}{line}: {error.msg}. Correct the file.") from None
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
             node.body = node.body[1:] or [ast.Pass()]
     return tree
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but without the expressions, which are most nodes and hold no statement."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
 
 
 @cache
@@ -54,7 +62,7 @@ def _imports(file: Path, home: Path | None) -> set[Path]:
     `home` is the user's file that led to it, and None for a module of ours.
     """
     found: set[Path | None] = set()
-    for node in ast.walk(syntax(file)):
+    for node in _statements(syntax(file)):
         if isinstance(node, ast.Import):
             names, level = [alias.name for alias in node.names], 0
         elif isinstance(node, ast.ImportFrom):
