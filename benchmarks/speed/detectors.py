@@ -1,10 +1,12 @@
 """A training step, and detection, against torchvision's Faster R-CNN. Needs no data or download."""
 
 import argparse
+import copy
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import timm
 import torch
@@ -20,9 +22,11 @@ from missdet.adapters.settings import Schedule
 from missdet.adapters.training.loop import Loop, Training
 from missdet.detectors.batches import Boxes
 from missdet.detectors.faster_rcnn.model import FasterRcnn
+from missdet.detectors.ops import fusing, winograd
 from missdet.detectors.settings import DETECTORS, FasterRcnnSettings
 
 CLASSES = 20
+PLAIN = "ours, plain convolutions"
 SHAPES = {  # the padded height and width of a usual image, and the usual batch
     "plain": (32, 64, 16),
     "resnet18-s8": (48, 160, 16),
@@ -68,6 +72,19 @@ def our_step(detector: FasterRcnn, batch: Batch, hardware: Hardware) -> Callable
     return lambda: loop.step([[batch]])
 
 
+def our_call(
+    detector: FasterRcnn, batch: Batch, hardware: Hardware, train: bool
+) -> Callable[[], object]:
+    find = detection(detector, hardware)
+    return our_step(detector, batch, hardware) if train else lambda: find(batch)
+
+
+def with_plain_convolutions(call: Callable[[], object]) -> Callable[[], object]:
+    """Without Winograd's on a CPU and cuDNN's fused ones on a GPU, to show what those gain."""
+    unfused = patch.object(fusing, "_has_kernel", lambda x: False)(call)
+    return patch.object(winograd, "_TILINGS", ())(unfused)
+
+
 def their_call(
     detector: FasterRcnn, batch: Batch, setting: Setting, train: bool
 ) -> Callable[[], object]:
@@ -101,9 +118,8 @@ def compare(
         name: their_call(detector, batch, setting, train)
         for name, setting in settings_for(hardware).items()
     }
-    find = detection(detector, hardware)
-    ours = our_step(detector, batch, hardware) if train else lambda: find(batch)
-    return in_turn({"ours": ours} | rivals)
+    ours, plain = (our_call(copy.deepcopy(detector), batch, hardware, train) for _ in range(2))
+    return in_turn({"ours": ours, PLAIN: with_plain_convolutions(plain)} | rivals)
 
 
 def main(argv: list[str]) -> None:
@@ -118,9 +134,10 @@ def main(argv: list[str]) -> None:
     gpu = hardware.device.type == "cuda"
     print(torch.cuda.get_device_name() if gpu else f"{torch.get_num_threads()} CPU threads", end="")
     print(f", torch {torch.__version__}; milliseconds for a batch\n")
-    print("Each of torchvision's settings shows its time, and how many times ours that is.\n")
-    print("| " + " | ".join(["Detector", "Work", "Batch", "Ours", *SETTINGS]) + " |")
-    print("| --- " * (4 + len(SETTINGS)) + "|")
+    print("Each rival shows its time, and how many times ours that is.\n")
+    rivals = [PLAIN, *SETTINGS]
+    print("| " + " | ".join(["Detector", "Work", "Batch", "Ours", *rivals]) + " |")
+    print("| --- " * (4 + len(rivals)) + "|")
     for name in options.names or (list(SHAPES)[3:] if gpu else list(SHAPES)[:4]):
         torch.manual_seed(0)
         detector, (height, width, usual) = untrained(name).to(hardware.device), SHAPES[name]
@@ -130,7 +147,7 @@ def main(argv: list[str]) -> None:
                 times = compare(detector, batch, hardware, work == "training")
                 theirs = [
                     f"{1e3 * times[s]:.1f} ({times[s] / times['ours']:.2f}x)" if s in times else ""
-                    for s in SETTINGS
+                    for s in rivals
                 ]
                 row = (
                     f"`{name}`",
