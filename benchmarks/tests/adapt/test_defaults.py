@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 from missdet.bench.adapt import planning
 from missdet.bench.adapt.mirroring import reason_not_to_flip
 from missdet.bench.data.samples import Samples
+from missdet.bench.tracks.track import load_track
 from missdet.splits import split, write
 
 # Corners in a unit square. The flag's mirror image is no class, and the arrows are each other's.
@@ -42,6 +43,11 @@ def test_flips_stay_on_unless_a_mirror_changes_a_class(tmp_path):
     assert reason(tmp_path, names[:9]) is None
     assert reason(tmp_path, names) == "a mirrored 'left' looks like 'right'"
     assert "too few objects" in reason(tmp_path, names[:8], count=3)
+
+
+def test_a_newer_base_gets_the_small_tracks_settings(own):
+    settings = own.plan("--method", "mtor+joint")["settings"]["mtor"]
+    assert settings["threshold"] == load_track("plates").for_built_in["mtor"]["threshold"] < 0.98
 
 
 def test_digits_are_not_flipped_unless_asked(own):

@@ -65,6 +65,14 @@ def test_an_entry_is_replaced_only_when_asked(tiny, missdet):
     assert len(list(tiny.root.glob("leaderboard/entries/tiny/*"))) == 1
 
 
+def test_a_bare_plug_in_names_its_one_chain(tiny, missdet):
+    tiny.run("source-only,source-only+joint")
+    assert missdet(*SUBMIT, "--methods", "+joint")[0] == 0
+    assert list(entries(tiny.root)) == ["source-only+joint"]
+    tiny.run("source-longer+joint")
+    assert "fits several chains" in missdet(*SUBMIT, "--methods", "+joint", "--replace")[0]
+
+
 def test_what_submit_refuses(tiny, missdet):
     assert "holds no runs" in missdet(*SUBMIT)[0]
     tiny.run("source-only,source-only+joint", seeds="0,1")

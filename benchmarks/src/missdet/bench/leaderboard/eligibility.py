@@ -28,9 +28,14 @@ def chosen_series(
     """Those with test scores that the options leave."""
     found = read_series(out)
     names = sorted({series.first.method for series in found})
-    if unknown := [name for name in methods if name not in names]:
+    meant = {name: [chain for chain in names if _stands_for(name, chain)] for name in methods}
+    if unknown := [name for name, chains in meant.items() if not chains]:
         raise InputError(f"--methods: {out} has no {some(unknown)}. It has {some(names, 30)}.")
-    found = [series for series in found if series.first.method in (methods or names)]
+    for name, chains in meant.items():
+        if len(chains) > 1:
+            raise InputError(f"--methods: '{name}' fits several chains. Name them: {some(chains)}.")
+    wanted = [chains[0] for chains in meant.values()] or names
+    found = [series for series in found if series.first.method in wanted]
     there = sorted({series.first.experiment for series in found})
     if experiment and not (found := [s for s in found if s.first.experiment == experiment]):
         raise InputError(f"--experiment: {out} has no '{experiment}'. It has {some(there, 20)}.")
@@ -45,6 +50,11 @@ def chosen_series(
     if dev := len(found) - len(chosen):
         log.warning("Left out %d rows of dev scores.", dev)
     return chosen
+
+
+def _stands_for(name: str, chain: str) -> bool:
+    """A bare plug-in, such as `+dcip`, stands for itself on any base."""
+    return name in (chain, f"+{chain.partition('+')[2]}")
 
 
 def eligible(found: list[Series], check: Callable[[Series], DataCheck]) -> list[Series]:
