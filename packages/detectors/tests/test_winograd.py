@@ -16,7 +16,10 @@ def inputs(count, height, width, kernel=3):
     return [each.requires_grad_() for each in (x, weight, torch.randn(136))]
 
 
-@pytest.mark.parametrize("shape", [(3, 16, 16), (4, 13, 10), (8, 5, 7), (48, 1, 1), (1, 3, 130)])
+@pytest.mark.parametrize(
+    "shape",
+    [(2, 16, 16), (3, 16, 16), (3, 13, 10), (4, 13, 10), (8, 5, 7), (48, 1, 1), (1, 3, 130)],
+)
 def test_results_and_gradients_are_those_of_the_direct_way(shape):
     given = inputs(*shape)
     ours = winograd.conv2d(*given, *PLAIN)
