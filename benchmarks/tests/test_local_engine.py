@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 from missdet.bench.engines.local import parse_devices
+from missdet.splits import InputError
 
 WINDOWS = sys.platform == "win32"
 DEATH = "ended with status" if WINDOWS else "killed by SIGKILL"
@@ -119,3 +120,28 @@ def test_a_matrix_killed_at_random_ends_like_one_left_alone(tiny, commands, one_
         assert commands.files(pattern) == commands.files(pattern, "alone")
     assert all(len(pl.read_parquet(file)) for file in tiny.out.glob("stages/*/detections-*"))
     assert max(log.count(b"started") for log in commands.files("log.txt").values()) > 1
+
+
+@pytest.mark.parametrize(
+    ("cores", "threads", "options", "workers"),
+    [
+        (8, "", [], 2),
+        (1, "", [], 1),
+        (8, "8", [], 1),
+        (8, "4,2", [], 2),
+        (8, "", ["--debug"], 1),
+        (8, "", ["--engine", "slurm"], 1),
+        (8, "", ["--track", "plates"], 1),
+        (1, "", ["--workers", "3"], 3),
+    ],
+)
+def test_the_demo_has_two_workers_where_they_fit(
+    missdet, monkeypatch, cores, threads, options, workers
+):
+    def refuse(request):
+        raise InputError(f"{request.workers} workers")
+
+    monkeypatch.setattr("missdet.bench.matrix.run_matrix", refuse)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    assert f"{workers} workers" in missdet("bench", *options)[0]

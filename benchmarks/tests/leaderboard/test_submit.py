@@ -65,6 +65,42 @@ def test_an_entry_is_replaced_only_when_asked(tiny, missdet):
     assert len(list(tiny.root.glob("leaderboard/entries/tiny/*"))) == 1
 
 
+def test_added_runs_give_the_entry_of_one_submission(tiny, missdet):
+    chains = "source-only,source-only+joint"
+    tiny.run(chains, seeds="0,1", matrix="miss25,miss50")
+    assert missdet(*SUBMIT)[0] == 0
+    whole = entries(tiny.root)
+    shutil.rmtree(tiny.root / "leaderboard")
+    # The last repeats a run, and the source's one file serves both of its ratios.
+    for seeds, matrix in ("1", "miss50"), ("0", "miss25,miss50"), ("1", "miss25,miss50"):
+        shutil.rmtree(tiny.out / "cells")
+        tiny.run(chains, seeds=seeds, matrix=matrix)
+        assert missdet(*SUBMIT, "--add")[0] == 0
+    assert missdet(*VERIFY)[0] == 0
+    for name, added in entries(tiny.root).items():
+        assert (added.command, added.splits) == (whole[name].command, whole[name].splits)
+        assert [(run.missing, run.seed, run.stages, run.draws) for run in added.runs] == [
+            (run.missing, run.seed, run.stages, run.draws) for run in whole[name].runs
+        ]
+
+
+def test_only_repeats_of_the_same_experiment_are_added(tiny, missdet):
+    tiny.run()
+    missdet(*SUBMIT)
+    (file,) = tiny.root.glob("leaderboard/entries/*/*/entry.json")
+    stored = json.loads(file.read_text())
+    assert "not both" in missdet(*SUBMIT, "--add", "--replace")[0]
+    assert "in 'authors'" in missdet("submit", "out", "--authors", "Others", "--add")[0]
+    for changes, refusal in (
+        ({"settings": {"source-only": {"schedule": {"steps": 9}}}}, "source-only.schedule.steps"),
+        ({"pretraining": "more"}, "pretraining"),
+        ({"runs": [stored["runs"][0] | {"stages": ["lucky"]}]}, "another run at miss25"),
+    ):
+        file.write_text(before := json.dumps(stored | changes))
+        assert refusal in missdet(*SUBMIT, "--add")[0]
+        assert file.read_text() == before
+
+
 def test_a_bare_plug_in_names_its_one_chain(tiny, missdet):
     tiny.run("source-only,source-only+joint")
     assert missdet(*SUBMIT, "--methods", "+joint")[0] == 0

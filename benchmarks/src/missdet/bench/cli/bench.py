@@ -49,7 +49,9 @@ def bench(
     data: cli.DataFolder = None,
     out: Annotated[Path, Option(help="The folder for stages and results.")] = Path("runs"),
     devices: cli.Devices = None,
-    workers: cli.Workers = 1,
+    workers: Annotated[
+        int | None, Option(help="Stages at a time on each device. By default 1; on the demo, 2.")
+    ] = None,
     save_seconds: cli.SaveSeconds = 120,
     engine: cli.Engine = "local",
     slurm: cli.SlurmFile = None,
@@ -71,11 +73,15 @@ def bench(
     from rich.console import Console
 
     from missdet.bench.data.missing_sets import MissingChoice
+    from missdet.bench.engines.local import workers_that_fit
     from missdet.bench.matrix import run_matrix
     from missdet.bench.plan import Request
     from missdet.bench.report.terminal import print_results
     from missdet.bench.tracks.track import load_track
 
+    loaded = load_track(track)
+    if workers is None:
+        workers = 1 if debug or engine != "local" else workers_that_fit(loaded.workers)
     job = {"partition": partition, "account": account, "time": time, "gpus": gpus}
     request = Request(
         track=track,
@@ -109,10 +115,7 @@ def bench(
     with cli.resumable(), _debugging() if debug else nullcontext():
         results = run_matrix(request)
     width = None if sys.stdout.isatty() else 1000
-    console, loaded = (
-        Console(width=width, highlight=False, markup=False, emoji=False),
-        load_track(track),
-    )
+    console = Console(width=width, highlight=False, markup=False, emoji=False)
     choice = MissingChoice.read(loaded, matrix, rule, rule_seed)
     print_results(results, console, show_classes=choice.rule != "paper", out=out, data=data)
     print(f"\nEvery result is in {out / 'results.csv'}.")

@@ -33,6 +33,9 @@ def submit(
     data: DataFolder = None,
     leaderboard: Annotated[Path, Option(help="Its folder.")] = Path("leaderboard"),
     replace: Annotated[bool, Option("--replace", help="Replace entries that exist.")] = False,
+    add: Annotated[
+        bool, Option("--add", help="Add these seeds and ratios to entries that exist.")
+    ] = False,
     elsewhere: Annotated[
         Path | None,
         Option(
@@ -55,6 +58,8 @@ def submit(
     """Turn finished runs into leaderboard entries."""
     from missdet.bench import leaderboard as board
 
+    if add and replace:
+        raise InputError("Give --add or --replace, not both.")
     credit = board.Credit(authors=authors, paper=paper, code=code, tuning=tuning, summary=summary)
     needed = {"access": access, "detector": detector, "pretraining": pretraining}
     if elsewhere:
@@ -97,7 +102,9 @@ def submit(
             experiment=experiment,
         )
 
-    folders = board.write_drafts(drafts, leaderboard, replace)
+    if add:
+        drafts = [board.with_earlier_runs(draft, leaderboard) for draft in drafts]
+    folders = board.write_drafts(drafts, leaderboard, replace or add)
     for draft, folder in zip(drafts, folders, strict=True):
         size = sum(map(len, draft.files.values()))
         print(f"Wrote {folder} (runs: {len(draft.entry.runs)}, {size / 1000:,.0f} kB)")

@@ -1,5 +1,6 @@
 """Running jobs on this machine: each as soon as its inputs exist and a worker is free."""
 
+import os
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,14 @@ def parse_devices(text: str | None, workers: int) -> list[str]:
     if not 1 <= workers * max(1, len(devices)) <= MOST_WORKERS:
         raise InputError(f"--workers: ask for 1 to {MOST_WORKERS} in all.")
     return devices
+
+
+def workers_that_fit(wanted: int) -> int:
+    """At most one for each core, or for each OMP_NUM_THREADS cores: shared cores are very slow."""
+    threads = re.match(r"[1-9]\d*", os.environ.get("OMP_NUM_THREADS", ""))
+    # A job of a cluster or a container may be held to some of the machine's cores.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(wanted, (cores or 1) // int(threads[0] if threads else 1)))
 
 
 @dataclass

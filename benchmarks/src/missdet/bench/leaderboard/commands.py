@@ -27,10 +27,15 @@ def command_of(cells: Sequence[CellRecord], methods: str) -> str:
 
 def command_at(entry: Entry, ratios: Collection[int]) -> str:
     """The entry's command, cut down to these ratios and to the seeds that it has at them."""
-    runs, options = [run for run in entry.runs if run.missing in ratios], bench_options(entry)
-    if len(runs) == len(entry.runs) or not {"--matrix", "--seeds"} <= dict(options).keys():
-        return entry.command
-    return _commands(options, runs)
+    runs = [run for run in entry.runs if run.missing in ratios]
+    return entry.command if len(runs) == len(entry.runs) else command_for(entry, runs)
+
+
+def command_for(entry: Entry, runs: Iterable[EntryRun]) -> str:
+    """The entry's command with these runs' ratios and seeds, if `submit` wrote it."""
+    options = bench_options(entry)
+    rewritable = {"--matrix", "--seeds"} <= dict(options).keys()
+    return _commands(options, runs) if rewritable else entry.command
 
 
 def bench_options(entry: Entry) -> list[tuple[str, str]]:

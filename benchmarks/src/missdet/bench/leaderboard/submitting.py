@@ -161,7 +161,7 @@ def write_drafts(drafts: Sequence[Draft], leaderboard: Path, overwrite: bool = F
         if folders.count(folder) > 1:
             raise InputError(f"Two entries would be {folder}. Submit them apart, with --name.")
         if folder.exists() and not (overwrite or _holds(folder, draft.files)):
-            raise InputError(f"{folder} exists. Choose another --name, or pass --replace.")
+            raise InputError(f"{folder} exists. Choose another --name, or pass --add or --replace.")
         if strays := [
             file.name for file in folder.glob("*") if not _ENTRY_FILE.fullmatch(file.name)
         ]:

@@ -15,7 +15,16 @@ from missdet.splits.choices import Rule
 
 FOLDER = Path(__file__).parent
 PARTS = ("source", "target", "dev", "test")
-_ABOUT_THE_DATA = ("classes", "matrix", "missing", "note", "obtain", "partial", "near_copies")
+_ABOUT_THE_DATA = (
+    "classes",
+    "matrix",
+    "missing",
+    "note",
+    "obtain",
+    "partial",
+    "near_copies",
+    "workers",
+)
 DETECTOR_FILE = re.compile(r"\s*(?P<path>.+\.py)(?::(?P<name>\w+))?\s*")
 
 YIELDING = ("domain-transfer", "dino-teacher", "gpa", "htcn", "maf", "mtor")
@@ -71,6 +80,7 @@ class Track:
     rule: Rule = "paper"  # which classes a ratio removes
     rule_seed: int = 0  # for the rule "random"
     base: str = "unbiased-teacher"  # what a plug-in follows unless another base is named
+    workers: int = 1  # unless --workers is given: more suit stages too small for several threads
     detector: Table = field(default_factory=lambda: {"name": "resnet50-fpn"})
     sizing: Table = field(default_factory=dict)  # for every detector
     augment: Table = field(default_factory=dict)
@@ -83,6 +93,8 @@ class Track:
     def __post_init__(self) -> None:
         if self.detector and "name" not in self.detector:
             raise ValueError("[detector] needs a `name`, or its settings would reach no detector")
+        if self.workers < 1:
+            raise ValueError("`workers` must be at least 1")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("`classes` names a class twice")
         if self.protocol not in PROTOCOLS:
