@@ -1,4 +1,4 @@
-"""Fourier domain adaptation: train on source images that wear the target's low frequencies."""
+"""Fourier domain adaptation: train on source images with the target's low frequencies."""
 
 from dataclasses import dataclass
 

@@ -1,5 +1,5 @@
 """Mean Teacher with Object Relations: on the teacher's regions, the student repeats its classes
-and the graph of their likenesses."""
+and the graph of their similarities."""
 
 from dataclasses import dataclass
 
