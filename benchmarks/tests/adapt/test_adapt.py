@@ -110,6 +110,7 @@ def test_a_folder_of_images_is_an_unlabelled_target(own):
     assert (plan["method"], plan["missing_classes"], plan["folds"]) == ("d-adapt", [], [])
     assert plan["sets"]["target"]["images"] == 240
     assert own.plan("--detector", "yolo11n", target="photos")["method"] == "unbiased-teacher"
+    assert own.plan("--detector", "resnet18-s16", target="photos")["method"] == "unbiased-teacher"
     words = "--method", "unbiased-teacher", "--missing", "3", "--test", "test"
     for _ in range(2):  # the second time, the examples lie in the target's folder
         code, text = own.adapt(*own.short, *words, target="photos", out="photos/model")

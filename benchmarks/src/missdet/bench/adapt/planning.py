@@ -131,7 +131,8 @@ def _default_method(data: TrackData, defaults: Defaults, out: Output) -> str:
     if data.target_is_labelled:
         return WITH_LABELS
     detector = find_detector(defaults.track.detector["name"])
-    if detector.name.startswith("dinov2"):  # D-adapt's adaptors would be frozen with it
+    # D-adapt's adaptors would be frozen with DINOv2. With resnet18-s16 it loses on photo-art's dev.
+    if detector.name.startswith("dinov2") or detector.name == "resnet18-s16":
         return WITHOUT_LABELS_OTHERWISE
     changes = defaults.track.detector_changes(detector.name, {})
     interfaces = detector.specify(changes, Inspections(out.inspections))[1]
