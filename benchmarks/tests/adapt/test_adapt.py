@@ -102,6 +102,15 @@ def test_the_rehearsal_chooses_and_only_its_choice_is_trained_on_everything(own)
     assert "Only the rehearsal" in own.adapt("--method", "+joint,+infill", "--no-rehearsal")[0]
 
 
+@pytest.mark.parametrize("detector", ["resnet18-s16", "resnet50-fpn"])
+def test_large_objects_without_labels_get_the_teacher(own, detector):
+    large = {"size": (256, 128), "height": (80, 110)}
+    write(own.rendered(own.root / "files/large", 30, 4, **large), own.root / "large", "coco")
+    own.rendered(own.root / "photos", 20, 5, **large)
+    plan = own.plan("--detector", detector, source="large", target="photos")
+    assert plan["method"] == "unbiased-teacher"
+
+
 def test_a_folder_of_images_is_an_unlabelled_target(own):
     shutil.copytree(own.root / "files/target", own.root / "photos/monday")
     shutil.copytree(own.root / "files/target", own.root / "photos/tuesday")
@@ -110,7 +119,6 @@ def test_a_folder_of_images_is_an_unlabelled_target(own):
     assert (plan["method"], plan["missing_classes"], plan["folds"]) == ("d-adapt", [], [])
     assert plan["sets"]["target"]["images"] == 240
     assert own.plan("--detector", "yolo11n", target="photos")["method"] == "unbiased-teacher"
-    assert own.plan("--detector", "resnet18-s16", target="photos")["method"] == "unbiased-teacher"
     words = "--method", "unbiased-teacher", "--missing", "3", "--test", "test"
     for _ in range(2):  # the second time, the examples lie in the target's folder
         code, text = own.adapt(*own.short, *words, target="photos", out="photos/model")

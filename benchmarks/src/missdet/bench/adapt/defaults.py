@@ -41,6 +41,7 @@ _MOST_STEPS = 4000
 @dataclass(frozen=True)
 class Defaults:
     track: Track
+    tuned_on: str  # the built-in track whose settings lie under these
     why_no_flips: str | None
 
 
@@ -60,7 +61,8 @@ def choose_defaults(
     detector = detector or (for_small if small else "dinov2-s")
     preset = named(detector)
 
-    file = track_file("plates" if small and long < _LARGE_IMAGES else "voc-toon")
+    tuned_on = "plates" if small and long < _LARGE_IMAGES else "voc-toon"
+    file = track_file(tuned_on)
     tuned = read_track(file)
     from_scratch = preset is not None and preset.weights == "none"
     if not from_scratch:
@@ -79,7 +81,8 @@ def choose_defaults(
     table["augment"] = table["augment"] | {"flip": why_no_flips is None}
     sets = {name: vars(part) for name, part in data.track.parts.items()}
     own = {"name": "adapt", "classes": data.classes, "protocol": data.track.protocol}
-    return Defaults(track_from(table | sets | own | {"base": "source-only"}, file), why_no_flips)
+    track = track_from(table | sets | own | {"base": "source-only"}, file)
+    return Defaults(track, tuned_on, why_no_flips)
 
 
 def _boxes(images: Samples) -> NDArray[np.float32]:

@@ -131,8 +131,8 @@ def _default_method(data: TrackData, defaults: Defaults, out: Output) -> str:
     if data.target_is_labelled:
         return WITH_LABELS
     detector = find_detector(defaults.track.detector["name"])
-    # D-adapt's adaptors would be frozen with DINOv2. With resnet18-s16 it loses on photo-art's dev.
-    if detector.name.startswith("dinov2") or detector.name == "resnet18-s16":
+    # D-adapt leads only with the settings of plates, and DINOv2 would freeze its adaptors.
+    if defaults.tuned_on != "plates" or detector.name.startswith("dinov2"):
         return WITHOUT_LABELS_OTHERWISE
     changes = defaults.track.detector_changes(detector.name, {})
     interfaces = detector.specify(changes, Inspections(out.inspections))[1]
