@@ -14,7 +14,7 @@ WHAT_LABELS_GAIN = (
     "benchmark, such labels add {plates} points of AP50 to the best method without them on plates, "
     "and {voc-toon} on voc-toon."
 )
-LABEL_GAINS = {"plates": 10, "voc-toon": 7}
+LABEL_GAINS = {"plates": 10, "voc-toon": 2}
 """The leaderboard's, for all classes at miss20. A test compares them with its tables."""
 
 
